@@ -1,0 +1,21 @@
+/* What went wrong and what to do about it, passed up to whoever reports it. */
+
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+
+struct error {
+    char code[16]; /* a SQLSTATE, the first word of a Redis error, or "" */
+    char message[512];
+    char hint[256];
+};
+
+/* Replaces all of *err. Returns -1, so that callers can return it. */
+int error_set(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* These add to an error that is set, and return -1 too. */
+int error_hint(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+int error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#endif
