@@ -1,0 +1,102 @@
+/* Selectors say where in a message a value is; values make ids and keys. */
+
+#ifndef HW_SELECTOR_H
+#define HW_SELECTOR_H
+
+#include "common/digest.h"
+#include "common/form.h"
+#include "common/json.h"
+
+/* A longer value counts as missing, as decoding one cannot pause. */
+enum { HW_VALUE_MAX = 1024 * 1024 };
+
+enum { HW_ID_MAX = 255 };
+
+enum hw_source {
+    HW_SELECT_JSON,     /* json:/pointer */
+    HW_SELECT_HEADER,   /* header:Name */
+    HW_SELECT_FORM,     /* form:field */
+    HW_SELECT_HASH,     /* hash */
+    HW_SELECT_VARIABLE, /* $name, which only nginx has */
+    HW_SELECT_ARRAY     /* an array's own text, for splitting */
+};
+
+struct hw_selector {
+    enum hw_source source;
+    struct hw_str name; /* the pointer, or a name; a header's in lower case */
+    size_t index;       /* the caller's, to find a variable by */
+    bool optional;      /* an id may lack this part */
+};
+
+struct hw_selectors {
+    const struct hw_selector *items;
+    size_t count;
+};
+
+/* Keeps a copy of the name in the pool. */
+bool hw_selector_parse(struct hw_selector *selector, struct hw_str text,
+                       const struct hw_pool *pool, struct hw_error *err);
+
+/* Parses selectors that spaces separate. */
+bool hw_selectors_parse(struct hw_selectors *list, struct hw_str text,
+                        const struct hw_pool *pool, struct hw_error *err);
+
+/* The callbacks may be NULL, and return absent for what is not there. */
+struct hw_message {
+    struct hw_str content_type;
+    struct hw_str body;
+    /* The name is in lower case. */
+    struct hw_str (*header)(void *owner, struct hw_str name);
+    struct hw_str (*variable)(void *owner, const struct hw_selector *selector);
+    void *owner;
+};
+
+/*
+ * Evaluates a list with at most one scan of the JSON, which is the body or a
+ * form's lone `payload` field. Strings are decoded, null is missing, and any
+ * other value is its text. Of repeated keys or fields, the last counts.
+ */
+struct hw_selection {
+    struct hw_str *values; /* one for each selector; absent if missing */
+    bool wants_json;       /* set it to scan even if no selector needs to */
+    struct hw_json_scan scan;
+
+    struct hw_selectors list;
+    const struct hw_message *message;
+    const struct hw_pool *pool;
+    int state;
+    struct hw_json_find *finds;
+    struct hw_str rest;
+    struct hw_text json;
+    struct hw_form form;
+    size_t field_count;
+    struct hw_hash hash;
+};
+
+/* Borrows its arguments. */
+void hw_selection_init(struct hw_selection *selection, struct hw_selectors list,
+                       const struct hw_message *message,
+                       const struct hw_pool *pool);
+enum hw_step hw_selection_run(struct hw_selection *selection, size_t *budget);
+
+/*
+ * The id or key that the values of a list make: one value as it is, several
+ * escaped and joined by ':', and then made safe. Absent if any is missing or
+ * empty. Returns false if memory runs out.
+ */
+bool hw_id_make(const struct hw_pool *pool, struct hw_selectors list,
+                const struct hw_str *values, struct hw_str *id);
+
+/* The same, with the index of an element as a last part. */
+bool hw_id_make_indexed(const struct hw_pool *pool, struct hw_selectors list,
+                        const struct hw_str *values, size_t index,
+                        struct hw_str *id);
+
+/*
+ * Any bytes as an id, key or type: themselves if they are text (see
+ * hw_is_text) of at most HW_ID_MAX bytes, else their SHA-256 in hex. Absent
+ * if memory runs out.
+ */
+struct hw_str hw_id_safe(const struct hw_pool *pool, struct hw_str bytes);
+
+#endif

@@ -1,0 +1,61 @@
+/* Building text in a pool, UTF-8, and error messages. */
+
+#ifndef HW_TEXT_H
+#define HW_TEXT_H
+
+#include "common/str.h"
+
+#define HW_PRINTF(text, first) __attribute__((format(printf, text, first)))
+
+/* The arguments of a "%.*s" that shows the start of a user's text. */
+#define HW_SHOW(s) (int) ((s).len < 64 ? (s).len : 64), (s).len ? (s).data : ""
+
+/* U+FFFD, which stands for what is not a character. */
+#define HW_REPLACEMENT "\xEF\xBF\xBD"
+#define HW_BOM "\xEF\xBB\xBF"
+
+/* A cause and its fix, in one line without a final full stop. */
+struct hw_error {
+    char text[256];
+};
+
+/* Sets *err. Returns false, so that callers can return it. */
+bool hw_fail(struct hw_error *err, const char *format, ...) HW_PRINTF(2, 3);
+
+/*
+ * Growing text. Start with { .pool = pool }. Running out of memory is
+ * remembered, so only hw_text_str() needs checking.
+ */
+struct hw_text {
+    const struct hw_pool *pool;
+    char *data;
+    size_t len;
+    size_t capacity;
+    bool failed;
+};
+
+/* Room for len more bytes at the end, not yet counted in text->len, or NULL. */
+char *hw_text_reserve(struct hw_text *text, size_t len);
+void hw_text_add(struct hw_text *text, struct hw_str more);
+void hw_text_printf(struct hw_text *text, const char *format, ...)
+    HW_PRINTF(2, 3);
+
+static inline void hw_text_puts(struct hw_text *text, const char *more)
+{
+    hw_text_add(text, hw_cstr(more));
+}
+
+/* Absent if memory ran out. */
+struct hw_str hw_text_str(const struct hw_text *text);
+
+/* Zeroed memory from the pool, or NULL. */
+void *hw_calloc(const struct hw_pool *pool, size_t count, size_t size);
+
+/* The length of the UTF-8 character that s starts with; 0 if there is none. */
+size_t hw_utf8_length(struct hw_str s);
+bool hw_utf8_valid(struct hw_str s);
+
+/* Whether s is UTF-8 without control characters. */
+bool hw_is_text(struct hw_str s);
+
+#endif
