@@ -264,9 +264,18 @@ static bool has_password(const struct hw_redis_login *login)
     return login->password != NULL || login->password_file != NULL;
 }
 
+/* nginx and the drainer would look for a relative path in different places. */
+static void check_path(struct parser *parser, const char *path)
+{
+    if (path != NULL && path[0] != '/') {
+        fail(parser, "the path of ca= or a password file must start with /");
+    }
+}
+
 static void check_login(struct parser *parser,
                         const struct hw_redis_login *login)
 {
+    check_path(parser, login->password_file);
     if (login->password != NULL && login->password_file != NULL) {
         fail(parser, "it has both a password and a password file: keep one");
     }
@@ -309,6 +318,7 @@ static void settle_options(struct parser *parser)
     if (url->tls && parser->scheme->port == 0) {
         fail(parser, "a unix socket has no TLS: remove tls=yes");
     }
+    check_path(parser, url->ca);
     if (url->ca != NULL && !url->tls) {
         fail(parser, "ca= needs TLS: use rediss:// or add tls=yes");
     }
