@@ -12,6 +12,11 @@ int64_t monotonic_ms(void);
 /* Since 1970. */
 int64_t wall_ms(void);
 
+enum { TIMESTAMP_SIZE = 40 };
+
+/* Writes a wall_ms() as RFC 3339, in UTC. Returns out. */
+const char *timestamp_text(int64_t ms, char out[TIMESTAMP_SIZE]);
+
 /* Whether fd got one of poll()'s events, or an error, before the deadline. */
 bool wait_for_socket(int fd, short events, int64_t deadline_ms);
 

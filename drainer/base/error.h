@@ -14,7 +14,7 @@ struct error {
 /* Replaces all of *err. Returns -1, so that callers can return it. */
 int error_set(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* These add to an error that is set, and return -1 too. */
+/* These add a hint, or "PREFIX: ", to an error that is set. They return -1. */
 int error_hint(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 int error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -26,6 +26,13 @@ void *arena_calloc(struct arena *arena, size_t count, size_t size);
 char *arena_string(struct arena *arena, struct hw_str text);
 char *arena_printf(struct arena *arena, const char *format, ...)
     PRINTF_LIKE(2, 3);
+
+/*
+ * For an array that starts NULL and grows by this call alone: returns it,
+ * perhaps moved, with a zeroed place after its count items.
+ */
+void *arena_grow(struct arena *arena, void *items, size_t count, size_t size);
+
 struct hw_pool arena_pool(struct arena *arena);
 void arena_free(struct arena *arena);
 
