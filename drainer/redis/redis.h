@@ -27,8 +27,8 @@ const char *redis_name(const struct redis *redis);
 const char *redis_shard(struct redis *redis, const char *queue);
 
 /*
- * Changes whenever a connection is lost. Stream ids read before a change may
- * name other entries after it.
+ * Never 0. Changes whenever a connection is lost or keys move to another
+ * server. Stream ids read before a change may name other entries after it.
  */
 uint64_t redis_epoch(const struct redis *redis);
 
@@ -36,6 +36,7 @@ uint64_t redis_epoch(const struct redis *redis);
 struct request {
     struct buffer encoded;
     size_t count;
+    const char *script;
     int slot; /* the hash slot of its first key, plus one; 0 without a key */
 
     /* How long the server may block, on top of the client's timeout. */
@@ -64,9 +65,12 @@ void request_key(struct request *request, const struct redis *redis,
 
 /*
  * Starts a request that runs a script, by its digest while the server knows
- * it. Keys and arguments follow. source must outlive the request.
+ * it. Keys and arguments follow. source is a constant: it is known by address.
  */
 void request_script(struct request *request, const char *source, int keys);
+
+/* Empties a request that will not be sent. */
+void request_free(struct request *request);
 
 /*
  * Sends a request to the server that holds its first key, following
@@ -81,12 +85,19 @@ redisReply *redis_call(struct redis *redis, struct request *request,
 /*
  * The same for several requests in one round trip a server. Error replies
  * are returned as replies; -1 means a connection failed, and gives none.
+ * They run in order, unless a slot is moving or SCRIPT FLUSH intervenes.
  */
 int redis_pipeline(struct redis *redis, struct request *requests, size_t count,
                    redisReply **replies, struct error *err);
 
 /* Sets *err from an error reply. Returns -1. */
 int redis_error(const redisReply *reply, struct error *err);
+
+/* Passes a reply on, or frees an error reply and sets *err from it. */
+redisReply *reply_unless_error(redisReply *reply, struct error *err);
+
+/* An element of an array, or NULL. This and the next three take NULL too. */
+const redisReply *reply_at(const redisReply *reply, size_t index);
 
 /* The value of name in a reply of names and values, or NULL. */
 const redisReply *reply_field(const redisReply *reply, const char *name);
