@@ -5,13 +5,9 @@
 
 #include "common/selector.h"
 #include "drainer/base/clock.h"
+#include "drainer/base/file.h"
 #include "drainer/base/log.h"
 #include "drainer/base/memory.h"
-
-struct strings {
-    const char **items;
-    size_t count;
-};
 
 enum on_dead { ON_DEAD_HOLD, ON_DEAD_SKIP };
 enum missed { MISSED_ONCE, MISSED_SKIP };
@@ -43,7 +39,7 @@ struct endpoint {
 /* A setting made of selectors, as written and as parsed. */
 struct selection {
     const char *text; /* NULL when not set */
-    struct hw_selector *selectors;
+    const struct hw_selector *selectors;
     size_t count;
 };
 
@@ -63,7 +59,7 @@ struct schedule {
     const char *cron;
     const char *timezone; /* "UTC" unless set */
     const char *queue;
-    const char *type;
+    const char *type;    /* the name unless set */
     const char *payload; /* "{}" unless set */
     enum missed missed;
 };
