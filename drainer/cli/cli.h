@@ -37,7 +37,7 @@ struct command {
     const struct cli_example *examples; /* the same */
     bool reports;                       /* takes --json */
 
-    /* Returns an exit status. Unless err is left empty, it is printed. */
+    /* Returns an exit status. With a failure, err is printed if it is set. */
     int (*run)(const struct invocation *call, struct error *err);
 };
 
