@@ -48,6 +48,9 @@ struct hw_pair {
     struct hw_str value;
 };
 
+/* For qsort(): by the bytes of the name, then of the value. */
+int hw_pair_compare(const void *left, const void *right);
+
 enum { HW_FORM_FIELDS_MAX = 10000 };
 
 /*
@@ -57,8 +60,9 @@ enum { HW_FORM_FIELDS_MAX = 10000 };
 bool hw_form_sorted(const struct hw_form *form, const struct hw_pool *pool,
                     struct hw_pair **fields, size_t *count);
 
-/* The raw value of a query's last field of that name, or absent. */
-struct hw_str hw_query_find(struct hw_str query, struct hw_str name);
+/* The first field of that name, or absent. Returns false if memory runs out. */
+bool hw_query_get(const struct hw_pool *pool, struct hw_str query,
+                  struct hw_str name, struct hw_str *value);
 
 /* Adds bytes, percent-encoded. */
 void hw_form_encode(struct hw_text *text, struct hw_str bytes);

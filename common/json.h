@@ -31,7 +31,7 @@ struct hw_json_find {
     struct hw_str token; /* the part of the pointer to match next */
     unsigned matched;    /* how many parts the path to here has matched */
     bool escaped;        /* whether the pointer has a ~ */
-    size_t index;        /* of the current element, if token is in an array */
+    size_t to_skip;      /* elements left before the one that token names */
 };
 
 struct hw_json_scan {
@@ -40,7 +40,7 @@ struct hw_json_scan {
 
     const char *at;
     const char *end;
-    const char *key;
+    struct hw_str key;
     struct hw_json_find *finds;
     size_t find_count;
     unsigned depth;
@@ -77,6 +77,7 @@ struct hw_json_walk {
     struct hw_str value; /* absent after the last one */
 
     struct hw_json_scan scan;
+    struct hw_str rest;
     bool in_object;
     int state;
 };

@@ -37,7 +37,11 @@ struct hw_selectors {
 bool hw_selector_parse(struct hw_selector *selector, struct hw_str text,
                        const struct hw_pool *pool, struct hw_error *err);
 
-/* Parses selectors that spaces separate. */
+/* A header's name in lower case; absent if it cannot be one. */
+struct hw_str hw_header_name(struct hw_str name, const struct hw_pool *pool,
+                             struct hw_error *err);
+
+/* Parses selectors that spaces separate. A "?" before one makes it optional. */
 bool hw_selectors_parse(struct hw_selectors *list, struct hw_str text,
                         const struct hw_pool *pool, struct hw_error *err);
 
@@ -52,24 +56,33 @@ struct hw_message {
 };
 
 /*
+ * Presets give a header several names, as "webhook-id|svix-id". The last one
+ * that the message has counts.
+ */
+struct hw_str hw_message_header(const struct hw_message *message,
+                                struct hw_str names);
+
+/*
  * Evaluates a list with at most one scan of the JSON, which is the body or a
  * form's lone `payload` field. Strings are decoded, null is missing, and any
  * other value is its text. Of repeated keys or fields, the last counts.
  */
 struct hw_selection {
-    struct hw_str *values; /* one for each selector; absent if missing */
-    bool wants_json;       /* set it to scan even if no selector needs to */
-    struct hw_json_scan scan;
+    struct hw_str *values;    /* one for each selector; absent if missing */
+    bool wants_json;          /* set it to scan even if no selector needs to */
+    struct hw_json_scan scan; /* if it ran; else its verdict is invalid */
 
     struct hw_selectors list;
     const struct hw_message *message;
     const struct hw_pool *pool;
-    int state;
+    size_t stage;
     struct hw_json_find *finds;
     struct hw_str rest;
     struct hw_text json;
     struct hw_form form;
     size_t field_count;
+    size_t find_count;
+    bool is_form;
     struct hw_hash hash;
 };
 
@@ -78,6 +91,10 @@ void hw_selection_init(struct hw_selection *selection, struct hw_selectors list,
                        const struct hw_message *message,
                        const struct hw_pool *pool);
 enum hw_step hw_selection_run(struct hw_selection *selection, size_t *budget);
+
+/* The same, in one go. Returns the values, or NULL if memory runs out. */
+struct hw_str *hw_select(const struct hw_pool *pool, struct hw_selectors list,
+                         const struct hw_message *message);
 
 /*
  * The id or key that the values of a list make: one value as it is, several

@@ -19,6 +19,8 @@ struct hw_error {
     char text[256];
 };
 
+#define HW_OUT_OF_MEMORY "out of memory"
+
 /* Sets *err. Returns false, so that callers can return it. */
 bool hw_fail(struct hw_error *err, const char *format, ...) HW_PRINTF(2, 3);
 
@@ -48,8 +50,26 @@ static inline void hw_text_puts(struct hw_text *text, const char *more)
 /* Absent if memory ran out. */
 struct hw_str hw_text_str(const struct hw_text *text);
 
+/* A copy with a NUL after it; absent if memory runs out. */
+struct hw_str hw_copy(const struct hw_pool *pool, struct hw_str bytes);
+
 /* Zeroed memory from the pool, or NULL. */
 void *hw_calloc(const struct hw_pool *pool, size_t count, size_t size);
+
+static inline bool hw_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static inline bool hw_is_alnum(char c)
+{
+    return hw_is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+}
+
+static inline bool hw_is_surrogate(unsigned code)
+{
+    return code >= 0xD800 && code <= 0xDFFF;
+}
 
 /* The length of the UTF-8 character that s starts with; 0 if there is none. */
 size_t hw_utf8_length(struct hw_str s);

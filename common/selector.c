@@ -1,0 +1,201 @@
+/* Parsing selectors, and making ids of their values. */
+
+#include "common/selector.h"
+
+#include "common/encoding.h"
+
+static bool consists_of(struct hw_str name, const char *punctuation)
+{
+    for (size_t i = 0; i < name.len; i++) {
+        char c = name.data[i];
+
+        if (!hw_is_alnum(c) && (c == '\0' || strchr(punctuation, c) == NULL)) {
+            return false;
+        }
+    }
+    return name.len > 0;
+}
+
+struct hw_str hw_header_name(struct hw_str name, const struct hw_pool *pool,
+                             struct hw_error *err)
+{
+    char *lower;
+
+    if (!consists_of(name, "!#$%&'*+-.^_`|~")) {
+        hw_fail(err, "\"%.*s\" is not a header name, such as X-Request-Id",
+                HW_SHOW(name));
+        return hw_str(NULL, 0);
+    }
+    lower = hw_calloc(pool, name.len + 1, 1);
+    if (lower == NULL) {
+        hw_fail(err, HW_OUT_OF_MEMORY);
+        return hw_str(NULL, 0);
+    }
+    for (size_t i = 0; i < name.len; i++) {
+        char c = name.data[i];
+
+        lower[i] = (char) (hw_is_alnum(c) ? c | 0x20 : c);
+    }
+    return hw_str(lower, name.len);
+}
+
+/* Turns "{name}" into "name". */
+static struct hw_str without_braces(struct hw_str name)
+{
+    if (name.len >= 2 && name.data[0] == '{'
+        && name.data[name.len - 1] == '}') {
+        return hw_str(name.data + 1, name.len - 2);
+    }
+    return name;
+}
+
+bool hw_selector_parse(struct hw_selector *selector, struct hw_str text,
+                       const struct hw_pool *pool, struct hw_error *err)
+{
+    struct hw_str name = text;
+    struct hw_str kind = hw_str(NULL, 0);
+
+    *selector = (struct hw_selector){ 0 };
+    hw_str_split(&name, ':', &kind);
+
+    if (hw_str_is_nocase(kind, "header") && name.data != NULL) {
+        selector->source = HW_SELECT_HEADER;
+        selector->name = hw_header_name(name, pool, err);
+        return selector->name.data != NULL;
+    }
+    if (hw_str_is_nocase(kind, "json") && name.data != NULL) {
+        selector->source = HW_SELECT_JSON;
+        if (!hw_json_pointer_valid(name)) {
+            return hw_fail(err,
+                           "\"%.*s\" needs a JSON pointer, such as "
+                           "json:/data/id, in which ~ is written ~0",
+                           HW_SHOW(text));
+        }
+    } else if (hw_str_is_nocase(kind, "form") && name.len > 0) {
+        selector->source = HW_SELECT_FORM;
+    } else if (hw_str_is_nocase(text, "hash")) {
+        selector->source = HW_SELECT_HASH;
+    } else if (name.data == NULL && hw_str_skip(&kind, "$")
+               && consists_of(without_braces(kind), "_")) {
+        selector->source = HW_SELECT_VARIABLE;
+        name = without_braces(kind);
+    } else {
+        return hw_fail(err,
+                       "\"%.*s\" is not a selector: use json:/pointer, "
+                       "header:Name, form:field, hash or, in nginx, one "
+                       "$variable",
+                       HW_SHOW(text));
+    }
+    selector->name = hw_copy(pool, name);
+    return selector->name.data != NULL || hw_fail(err, HW_OUT_OF_MEMORY);
+}
+
+static bool take_word(struct hw_str *text, struct hw_str *word)
+{
+    *text = hw_str_trim(*text);
+    *word = hw_str(text->data, 0);
+    while (text->len > 0 && !hw_is_space(text->data[0])) {
+        *text = hw_str(text->data + 1, text->len - 1);
+        word->len++;
+    }
+    return word->len > 0;
+}
+
+bool hw_selectors_parse(struct hw_selectors *list, struct hw_str text,
+                        const struct hw_pool *pool, struct hw_error *err)
+{
+    struct hw_selector *items;
+    struct hw_str word;
+    size_t count = 0;
+
+    for (struct hw_str rest = text; take_word(&rest, &word);) {
+        count++;
+    }
+    items = hw_calloc(pool, count, sizeof(*items));
+    if (items == NULL) {
+        return hw_fail(err, HW_OUT_OF_MEMORY);
+    }
+    *list = (struct hw_selectors){ items, count };
+    for (; take_word(&text, &word); items++) {
+        bool optional = hw_str_skip(&word, "?");
+
+        if (!hw_selector_parse(items, word, pool, err)) {
+            return false;
+        }
+        items->optional = optional;
+    }
+    return true;
+}
+
+struct hw_str hw_id_safe(const struct hw_pool *pool, struct hw_str bytes)
+{
+    struct hw_text text = { .pool = pool };
+    struct hw_digest digest;
+
+    if (bytes.len <= HW_ID_MAX && hw_is_text(bytes)) {
+        return bytes.len == 0 ? hw_cstr("") : bytes;
+    }
+    digest = hw_sha256(bytes);
+    hw_encode(&text, HW_HEX, hw_digest_str(&digest));
+    return hw_text_str(&text);
+}
+
+static void add_escaped(struct hw_text *text, struct hw_str part)
+{
+    char *out = hw_text_reserve(text, part.len * 2);
+
+    for (size_t i = 0; out != NULL && i < part.len; i++) {
+        if (part.data[i] == ':' || part.data[i] == '\\') {
+            text->data[text->len++] = '\\';
+        }
+        text->data[text->len++] = part.data[i];
+    }
+}
+
+static bool make_id(const struct hw_pool *pool, struct hw_selectors list,
+                    const struct hw_str *values, const size_t *index,
+                    struct hw_str *id)
+{
+    struct hw_text text = { .pool = pool };
+    bool any = false;
+
+    *id = hw_str(NULL, 0);
+    for (size_t i = 0; i < list.count; i++) {
+        if (values[i].len == 0 && !list.items[i].optional) {
+            return true;
+        }
+        any |= values[i].len > 0;
+    }
+    if (!any) {
+        return true;
+    }
+    if (list.count == 1 && index == NULL) {
+        *id = hw_id_safe(pool, values[0]);
+        return id->data != NULL;
+    }
+
+    for (size_t i = 0; i < list.count; i++) {
+        hw_text_puts(&text, i == 0 ? "" : ":");
+        add_escaped(&text, values[i]);
+    }
+    if (index != NULL) {
+        hw_text_printf(&text, ":%zu", *index);
+    }
+    if (!text.failed) {
+        *id = hw_id_safe(pool, hw_text_str(&text));
+    }
+    return id->data != NULL;
+}
+
+bool hw_id_make(const struct hw_pool *pool, struct hw_selectors list,
+                const struct hw_str *values, struct hw_str *id)
+{
+    return make_id(pool, list, values, NULL, id);
+}
+
+bool hw_id_make_indexed(const struct hw_pool *pool, struct hw_selectors list,
+                        const struct hw_str *values, size_t index,
+                        struct hw_str *id)
+{
+    return make_id(pool, list, values, &index, id);
+}
