@@ -1,0 +1,1 @@
+"""`make drill`: breaks everything under load, then accounts for each event."""
