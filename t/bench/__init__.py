@@ -1,0 +1,1 @@
+"""`make bench`: Hookwell beside the fastest alternatives, in one run."""
