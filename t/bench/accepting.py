@@ -8,7 +8,7 @@ from typing import Any, Callable
 from harness import ROOT, Nginx, Redis, Stack
 
 from .senders import Sent, h2load, load
-from .servers import durable_redis, lua_nginx, our_nginx, queued
+from .servers import WORKERS, durable_redis, lua_nginx, our_nginx, queued
 
 Figures = dict[str, float]
 
@@ -33,7 +33,7 @@ def _measure(edge: Nginx, redis: Redis, send: Callable[[], Sent],
 
 
 def accept(stack: Stack, size: float, peer: bool = False, slow: bool = False,
-           body: int = 2048, connections: int = 256, workers: int = 1,
+           body: int = 2048, connections: int = 256, workers: int = WORKERS,
            queues: int = 1, fresh: bool = False, tls_streams: int = 0,
            pace: int = 0) -> Figures:
     """Flat out; with `pace`, p99 is then taken at that many a second."""
@@ -41,7 +41,7 @@ def accept(stack: Stack, size: float, peer: bool = False, slow: bool = False,
     edge = (lua_nginx if peer else our_nginx)(
         stack, redis, queues, workers=workers,
         tls=stack.ca.issue() if tls_streams else None,
-        listen="http2" if tls_streams > 1 else "reuseport")
+        listen="http2" if tls_streams > 1 else "")
 
     def send(**options: Any) -> Sent:
         if tls_streams:
@@ -105,7 +105,7 @@ def split(stack: Stack, size: float, elements: int) -> Figures:
 def neighbour(stack: Stack, size: float) -> Figures:
     """Another location's p99, without and with 25 MB bodies arriving."""
     redis, seconds = durable_redis(stack), max(SECONDS * size, 0.5)
-    edge = our_nginx(stack, redis)
+    edge = our_nginx(stack, redis, workers=1)
 
     def probe() -> float:
         return load(edge.port, u="/other", b=0, r=1000, t=seconds).p99

@@ -52,7 +52,7 @@ SHAPES: dict[str, tuple[str, dict[str, Any]]] = {
     "close": ("a connection each", dict(fresh=True, pace=3000)),
     "tls": ("TLS", dict(tls_streams=1, pace=5000)),
     "h2": ("HTTP/2", dict(tls_streams=16, pace=5000)),
-    "w1": ("1 worker", dict(pace=5000)),
+    "w1": ("1 worker", dict(workers=1, pace=5000)),
     "w2": ("2 workers", dict(workers=2, pace=5000)),
     "w8": ("8 workers", dict(workers=8, pace=5000)),
     "queues": ("100 queues", dict(queues=100, pace=5000)),

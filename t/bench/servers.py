@@ -8,6 +8,7 @@ from harness import (BUILD, SECRET, Database, Nginx, Process, Redis, Stack,
                      eventually)
 
 HERE = Path(__file__).parent
+WORKERS = 2
 STRIPE = f"hookwell_verify stripe; hookwell_secret {SECRET};"
 HTTP = """
     keepalive_requests      100000000;
@@ -30,10 +31,10 @@ def durable_redis(stack: Stack, slow: bool = False) -> Redis:
 
 
 def plain_nginx(stack: Stack, server: str, http: str = "", listen: str = "",
-                **options: Any) -> Nginx:
+                workers: int = WORKERS, **options: Any) -> Nginx:
     return stack.nginx(server, http=HTTP + http, connections=8192,
-                       listen=f"backlog=4096 {listen}", log_level="warn",
-                       **options)
+                       listen=f"backlog=4096 reuseport {listen}",
+                       workers=workers, log_level="warn", **options)
 
 
 def our_nginx(stack: Stack, redis: Redis, queues: int = 1, verify: str = STRIPE,
@@ -94,7 +95,7 @@ class Sink:
         self._nginx = plain_nginx(
             stack, "access_log calls calls buffer=1m flush=100ms; return 200;",
             "log_format calls '$msec $http_webhook_id $http_hookwell_type';",
-            build=None)
+            workers=1, build=None)
         self.port = self._nginx.port
 
     @functools.cached_property
