@@ -239,7 +239,7 @@ int cli_main(const struct command *const *commands, int argc, char **argv)
         status = EXIT_FAILED;
     }
     if (status != EXIT_FINE && err.message[0] != '\0') {
-        print_error(&err);
+        print_failure(&err);
     }
     arena_free(&call.arena);
     return status;

@@ -42,7 +42,7 @@ static void print_labelled(enum tone tone, const char *label, const char *text)
     fputc('\n', stderr);
 }
 
-void print_error(const struct error *err)
+void print_failure(const struct error *err)
 {
     print_labelled(TONE_BAD, "error:", err->message);
     if (err->hint[0] != '\0') {

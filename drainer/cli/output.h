@@ -14,7 +14,7 @@ enum tone { TONE_PLAIN, TONE_HEADING, TONE_GOOD, TONE_WARNING, TONE_BAD };
 void print_text(FILE *out, enum tone tone, struct hw_str text);
 
 /* As "error:" and "hint:" lines, on stderr. */
-void print_error(const struct error *err);
+void print_failure(const struct error *err);
 
 void format_count(struct buffer *out, int64_t count); /* 1,234,567 */
 void format_bytes(struct buffer *out, int64_t bytes); /* 1.5 MB */
