@@ -13,18 +13,18 @@ struct value;
 struct setting {
     const char *name;
     unsigned scopes;
+    bool inherited;
+    bool required;
+    bool repeats;
 
     /* In struct policy if inherited, else in the struct of its one scope. */
     size_t offset;
-    bool inherited;
 
     int (*parse)(const struct value *value, void *field, struct error *err);
     const char *initial; /* as a user would write it */
     const char *min;     /* likewise */
     const char *max;
     const char *words; /* "a|b": the enum's values, in order */
-    bool required;
-    bool repeats;
 };
 
 /* Ends with { 0 }. */

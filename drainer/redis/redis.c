@@ -101,7 +101,8 @@ static int node_failed(struct pipeline *pipeline, struct node *node,
                        struct error *err)
 {
     topology_distrust(pipeline->topology, node);
-    return error_prefix(err, "Redis at %s", node->name);
+    error_prefix(err, "Redis at %s", node->name);
+    return -1;
 }
 
 /* Finds and connects the nodes of all requests, before any is sent. */
@@ -174,8 +175,8 @@ static void discard_reply(struct trip *trip)
 }
 
 /* Waits in slices, so that a frozen primary is left once it is replaced. */
-static int receive(struct pipeline *pipeline, struct trip *trip,
-                   struct error *err)
+static bool receive(struct pipeline *pipeline, struct trip *trip,
+                    struct error *err)
 {
     discard_reply(trip);
     while (trip->node->link != NULL) {
@@ -186,17 +187,19 @@ static int receive(struct pipeline *pipeline, struct trip *trip,
                          last ? pipeline->deadline_ms : until_ms, &trip->reply,
                          err)
             != 0) {
-            return -1;
+            return false;
         }
         if (trip->reply != NULL) {
-            return 0;
+            return true;
         }
         if (last) {
-            return error_set(err, "no reply in time");
+            error_set(err, "no reply in time");
+            return false;
         }
         topology_check(pipeline->topology);
     }
-    return error_set(err, "another server has taken its place");
+    error_set(err, "another server has taken its place");
+    return false;
 }
 
 static int receive_all(struct pipeline *pipeline, struct error *err)
@@ -206,8 +209,8 @@ static int receive_all(struct pipeline *pipeline, struct error *err)
             continue;
         }
         /* The reply to ASKING comes first. */
-        if ((trip->asking && receive(pipeline, trip, err) != 0)
-            || receive(pipeline, trip, err) != 0) {
+        if ((trip->asking && !receive(pipeline, trip, err))
+            || !receive(pipeline, trip, err)) {
             return node_failed(pipeline, trip->node, err);
         }
     }
