@@ -1,0 +1,212 @@
+/*
+ * The questions that end each round: would the server keep what it has just
+ * been sent, and do its replicas have it? No success is reported before them.
+ */
+
+#include "ngx_module/redis/ngx_hookwell_link.h"
+
+
+/* The first verdict stands. */
+
+static void
+ngx_hookwell_fitness_object(ngx_hookwell_link_t   *link,
+                            ngx_hookwell_action_e  action,
+                            ngx_hookwell_outcome_e outcome)
+{
+    if (link->round.verdict.action == NGX_HOOKWELL_PASS) {
+        link->round.verdict = (ngx_hookwell_verdict_t){ action, outcome };
+    }
+}
+
+
+static void
+ngx_hookwell_fitness_judge(ngx_hookwell_link_t *link)
+{
+    char problem[HW_DURABILITY_TEXT_MAX], fix[HW_DURABILITY_TEXT_MAX];
+    ngx_hookwell_redis_t *redis = link->redis;
+    struct hw_durability *facts = &link->round.facts;
+    ngx_hookwell_action_e action = NGX_HOOKWELL_REFUSE;
+
+    link->new_aof =
+        facts->wrong[HW_APPENDONLY] || (link->new_aof && facts->rewriting);
+
+    switch (hw_durability_judge(facts, redis->disk)) {
+
+    case HW_UNSAFE:
+        ngx_hookwell_trouble(redis, NGX_HOOKWELL_REDIS_UNSAFE,
+                             "Redis at %s could lose events: %s; "
+                             "run these in redis-cli: %s",
+                             link->name,
+                             hw_durability_problem(facts, redis->disk, problem),
+                             hw_durability_fix(facts, redis->disk, fix));
+        break;
+
+    case HW_SAFETY_UNKNOWN:
+        ngx_hookwell_trouble(redis, NGX_HOOKWELL_REDIS_UNSAFE,
+                             "Redis at %s will not say whether it syncs to "
+                             "disk; allow CONFIG GET, or set "
+                             "\"hookwell_durability trust\"",
+                             link->name);
+        break;
+
+    case HW_SAFE:
+        if (!link->new_aof) {
+            link->safe = 1;
+            return;
+        }
+
+        ngx_hookwell_trouble(redis, NGX_HOOKWELL_REDIS_UNSAFE,
+                             "Redis at %s is still writing its first "
+                             "append-only file",
+                             link->name);
+        action = NGX_HOOKWELL_RETRY;
+        break;
+    }
+
+    ngx_hookwell_fitness_object(link, action, NGX_HOOKWELL_REDIS_UNSAFE);
+}
+
+
+static void
+ngx_hookwell_fitness_note(ngx_hookwell_link_t *link, redisReply *reply)
+{
+    size_t                 i;
+    struct hw_str          error;
+    ngx_hookwell_verdict_t verdict;
+
+    if (reply->type == REDIS_REPLY_STRING) {
+        hw_durability_note_info(&link->round.facts,
+                                ngx_hookwell_reply_text(reply));
+
+    } else if (reply->type == REDIS_REPLY_ARRAY) {
+        for (i = 0; i + 1 < reply->elements; i += 2) {
+            hw_durability_note(&link->round.facts,
+                               ngx_hookwell_reply_text(reply->element[i]),
+                               ngx_hookwell_reply_text(reply->element[i + 1]));
+        }
+
+    } else {
+        error = ngx_hookwell_reply_error(reply);
+        verdict = ngx_hookwell_error_verdict(error);
+
+        /* A server that cannot answer just now, not one that will not. */
+        if (verdict.outcome == NGX_HOOKWELL_REDIS_UNAVAILABLE) {
+            link->round.verdict = ngx_hookwell_error_note(link, error);
+        }
+    }
+}
+
+
+static ngx_flag_t
+ngx_hookwell_fitness_waits(ngx_hookwell_link_t *link)
+{
+    return link->redis->replicas > 0 && link->round.guarded;
+}
+
+
+static void
+ngx_hookwell_fitness_answered(ngx_hookwell_conn_t *conn, redisReply *reply,
+                              void *data)
+{
+    ngx_hookwell_link_t *link = conn->data;
+
+    ngx_hookwell_fitness_note(link, reply);
+
+    if (--link->round.questions > 0) {
+        return;
+    }
+
+    link->safe = 0;
+
+    if (link->round.verdict.action == NGX_HOOKWELL_PASS) {
+        ngx_hookwell_fitness_judge(link);
+    }
+
+    if (!ngx_hookwell_fitness_waits(link)) {
+        ngx_hookwell_link_settle(link);
+    }
+}
+
+
+static void
+ngx_hookwell_fitness_waited(ngx_hookwell_conn_t *conn, redisReply *reply,
+                            void *data)
+{
+    struct hw_str         error;
+    ngx_hookwell_link_t  *link = conn->data;
+    ngx_hookwell_redis_t *redis = link->redis;
+
+    /* Running out of time is no error to WAIT: it returns a lower count. */
+    link->lagging = reply->type != REDIS_REPLY_INTEGER
+                    || reply->integer < (long long) redis->replicas;
+
+    if (reply->type != REDIS_REPLY_INTEGER) {
+        error = ngx_hookwell_reply_error(reply);
+        ngx_hookwell_trouble(redis, NGX_HOOKWELL_NOT_REPLICATED,
+                             "Redis at %s answered WAIT with: %*s", link->name,
+                             error.len, error.data);
+
+    } else if (link->lagging) {
+        ngx_hookwell_trouble(redis, NGX_HOOKWELL_NOT_REPLICATED,
+                             "%L replicas of Redis at %s confirmed, and "
+                             "hookwell_durability asks for %ui",
+                             (int64_t) reply->integer, link->name,
+                             redis->replicas);
+    }
+
+    if (link->lagging) {
+        ngx_hookwell_fitness_object(link, NGX_HOOKWELL_RETRY,
+                                    NGX_HOOKWELL_NOT_REPLICATED);
+    }
+
+    ngx_hookwell_link_settle(link);
+}
+
+
+static void
+ngx_hookwell_fitness_info(ngx_hookwell_link_t *link, const char *section)
+{
+    struct hw_str info[] = { HW_LITERAL("INFO"), hw_cstr(section) };
+
+    link->round.questions++;
+    ngx_hookwell_conn_command(&link->conn, info, HW_COUNT(info),
+                              ngx_hookwell_fitness_answered, NULL);
+}
+
+
+void
+ngx_hookwell_fitness_ask(ngx_hookwell_link_t *link)
+{
+    u_char                count[NGX_INT64_LEN], ms[NGX_INT64_LEN];
+    ngx_hookwell_redis_t *redis = link->redis;
+    ngx_hookwell_round_t *round = &link->round;
+
+    round->facts = (struct hw_durability){ 0 };
+    round->verdict = (ngx_hookwell_verdict_t){ 0 };
+    round->questions = 0;
+
+    if (redis->disk) {
+        round->questions++;
+        ngx_hookwell_conn_command(&link->conn, hw_durability_query,
+                                  HW_DURABILITY_QUERY_WORDS,
+                                  ngx_hookwell_fitness_answered, NULL);
+
+    } else {
+        ngx_hookwell_fitness_info(link, "memory");
+    }
+
+    if (link->new_aof) {
+        ngx_hookwell_fitness_info(link, "persistence");
+    }
+
+    if (ngx_hookwell_fitness_waits(link)) {
+        /* Short enough to leave time for a failover; 0 would be for ever. */
+        struct hw_str wait[] = {
+            HW_LITERAL("WAIT"), ngx_hookwell_decimal(count, redis->replicas),
+            ngx_hookwell_decimal(ms, redis->access.timeout / 3 + 1)
+        };
+
+        ngx_hookwell_conn_command(&link->conn, wait, HW_COUNT(wait),
+                                  ngx_hookwell_fitness_waited, NULL);
+    }
+}
