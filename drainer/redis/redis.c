@@ -307,7 +307,7 @@ int redis_pipeline(struct redis *redis, struct request *requests, size_t count,
 
     for (size_t i = 0; i < count; i++) {
         trips[i].request = &requests[i];
-        block_ms += requests[i].block_ms;
+        block_ms += requests[i].block_ms > 0 ? requests[i].block_ms : 0;
     }
     rc = run(&pipeline, block_ms, err);
     for (size_t i = 0; i < count; i++) {

@@ -39,7 +39,7 @@ struct request {
     const char *script;
     int slot; /* the hash slot of its first key, plus one; 0 without a key */
 
-    /* How long the server may block, on top of the client's timeout. */
+    /* If above 0: how long the server may block, on top of the timeout. */
     int64_t block_ms;
 
     /*

@@ -127,10 +127,10 @@ static void finish(struct redis *redis)
     server.trickle = false;
 }
 
-/* The integer that XLEN gives, or -1. */
+/* What XLEN gives, or -1. A wait that is overdue shortens no timeout. */
 static int64_t length(struct redis *redis, uint64_t epoch, struct error *err)
 {
-    struct request request = { .epoch = epoch };
+    struct request request = { .epoch = epoch, .block_ms = -PATIENCE_MS };
     redisReply *reply;
     int64_t value;
 
