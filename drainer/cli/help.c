@@ -3,19 +3,19 @@
 #include <stdio.h>
 
 static const struct cli_option global_options[] = {
-    { .name = "json", .help = "Report as JSON" },
+    { .name = "json", .help = "report as JSON" },
     { .name = "config",
       .letter = 'c',
       .value = "FILE",
-      .help = "Read settings from FILE" },
+      .help = "read settings from FILE" },
     { .name = "redis",
       .value = "URL",
-      .help = "The Redis server (default: $REDIS_URL)" },
+      .help = "the Redis server (default: $REDIS_URL)" },
     { .name = "database",
       .value = "URL",
-      .help = "The Postgres database (default: $DATABASE_URL)" },
-    { .name = "help", .letter = 'h', .help = "Show this help" },
-    { .name = "version", .help = "Show the version" },
+      .help = "the Postgres database (default: $DATABASE_URL)" },
+    { .name = "help", .letter = 'h', .help = "show this help" },
+    { .name = "version", .help = "show the version" },
 };
 
 const struct cli_option *command_option(const struct command *command, size_t n)

@@ -132,10 +132,15 @@ static int read_line(struct reader *reader, struct hw_str text,
         return error_hint(err, "save the file as UTF-8");
     }
     text = without_comment(line);
+    line[text.len] = '\0';
+    /* Text copied from a web page has them, and nobody can see them. */
+    if (strstr(line, "\xC2\xA0") != NULL) {
+        error_set(err, "this line has a no-break space (U+00A0)");
+        return error_hint(err, "type its spaces again");
+    }
     if (line[0] == '[') {
         return read_heading(reader, text, err);
     }
-    line[text.len] = '\0';
     ini_use_stack = false;
     ini_allow_inline_comments = false;
     ini_max_line = ini_initial_alloc = (int) text.len + 3;
