@@ -79,7 +79,7 @@ static void
 ngx_http_hookwell_body_stop_waiting(ngx_http_hookwell_ctx_t *ctx)
 {
     ngx_queue_remove(&ctx->waiting);
-    ctx->waiting.next = NULL;
+    ngx_queue_init(&ctx->waiting);
     ctx->waited =
         ngx_min(ngx_current_msec - ctx->arrived, ctx->conf->timeout / 2);
 
@@ -94,7 +94,7 @@ ngx_http_hookwell_body_release(ngx_http_hookwell_ctx_t *ctx)
 {
     ngx_http_hookwell_ctx_t *next;
 
-    if (ctx->waiting.next) {
+    if (!ngx_queue_empty(&ctx->waiting)) {
         ngx_http_hookwell_body_stop_waiting(ctx);
     }
 

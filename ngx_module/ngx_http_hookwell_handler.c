@@ -286,6 +286,7 @@ ngx_http_hookwell_handler(ngx_http_request_t *r)
     ctx->step.handler = ngx_http_hookwell_step_handler;
     ctx->step.data = ctx;
     ctx->step.log = r->connection->log;
+    ngx_queue_init(&ctx->waiting);
     ngx_http_set_ctx(r, ctx, ngx_http_hookwell_module);
 
     cln->handler = ngx_http_hookwell_cleanup;

@@ -70,11 +70,14 @@ ngx_hookwell_conn_reserve(ngx_hookwell_conn_t *conn, size_t size)
     u_char    *p;
     ngx_buf_t *b = &conn->staged;
 
-    if (b->start && (size_t) (b->end - b->last) >= size) {
+    unsent = b->last - b->pos;
+
+    /* One that grew for a long command is replaced once that is sent. */
+    if (b->start && (size_t) (b->end - b->last) >= size
+        && (unsent > 0 || b->end - b->start == 2 * NGX_HOOKWELL_STAGE_BYTES))
+    {
         return NGX_OK;
     }
-
-    unsent = b->last - b->pos;
     size = ngx_max(unsent + size, 2 * NGX_HOOKWELL_STAGE_BYTES);
 
     p = ngx_alloc(size, &conn->log);
@@ -171,18 +174,8 @@ ngx_hookwell_conn_unsent(ngx_hookwell_conn_t *conn)
             return conn->borrowed;
         }
 
-        if (b->end - b->start > 2 * NGX_HOOKWELL_STAGE_BYTES) {
-            ngx_free(b->start);
-            ngx_memzero(b, sizeof(ngx_buf_t));
-        }
-
         if (conn->borrowed.data) {
             conn->borrowed.data = NULL;
-
-            if (ngx_hookwell_conn_reserve(conn, 2) != NGX_OK) {
-                conn->out_of_memory = 1;
-                return conn->borrowed;
-            }
 
             b->last = ngx_cpymem(b->last, CRLF, 2);
         }
