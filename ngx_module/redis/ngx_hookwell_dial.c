@@ -74,7 +74,6 @@ ngx_hookwell_dial_log_in(ngx_hookwell_conn_t *conn)
     ngx_connection_t      *c = conn->connection;
     ngx_hookwell_access_t *access = conn->access;
 
-    conn->state = NGX_HOOKWELL_LOGGING_IN;
     ngx_del_timer(&conn->silence);
 
     c->read->handler = ngx_hookwell_conn_read_handler;
@@ -190,6 +189,8 @@ ngx_hookwell_dial_connected(ngx_event_t *ev)
         ngx_hookwell_conn_fail(conn, "cannot connect: %s", strerror(err));
         return;
     }
+
+    conn->state = NGX_HOOKWELL_LOGGING_IN;
 
     /* Does nothing to a unix socket, and only speed depends on it. */
     (void) ngx_tcp_nodelay(c);

@@ -35,7 +35,7 @@ ngx_hookwell_link_batch(ngx_hookwell_link_t *link, ngx_hookwell_op_t *op)
 
     batch->kind = op->kind;
     batch->queue = op->queue;
-    batch->measures = op->kind == NGX_HOOKWELL_OP_REHEARSAL;
+
 
     if (events) {
         op->queue->batch = batch;
@@ -50,23 +50,28 @@ ngx_hookwell_link_batch(ngx_hookwell_link_t *link, ngx_hookwell_op_t *op)
 }
 
 
-/* A length counts only if the round that has just ended read it. */
+/*
+ * A length counts only if the round that has just ended read it. To a
+ * rehearsal, reading it shows that the key is a stream.
+ */
 
 static void
 ngx_hookwell_link_admit(ngx_hookwell_link_t *link, ngx_hookwell_batch_t *batch,
                         ngx_hookwell_op_t *op, ngx_uint_t previous)
 {
     ngx_hookwell_queue_t *queue = op->queue;
+    ngx_flag_t            rehearsal = op->kind == NGX_HOOKWELL_OP_REHEARSAL;
 
     batch->asking |= op->asking;
-    batch->measures |= op->max_backlog > 0;
 
     if (op->kind == NGX_HOOKWELL_OP_CHORE) {
         ngx_hookwell_move(op, &batch->unsent);
 
     } else if (!link->safe || link->lagging
-               || (op->max_backlog && queue->measured != previous))
+               || ((op->max_backlog || rehearsal)
+                   && queue->measured != previous))
     {
+        batch->measures |= op->max_backlog || rehearsal;
         ngx_hookwell_move(op, &batch->held);
 
     } else if (op->max_backlog && queue->length >= op->max_backlog) {
@@ -77,8 +82,13 @@ ngx_hookwell_link_admit(ngx_hookwell_link_t *link, ngx_hookwell_batch_t *batch,
                              op->max_backlog);
         ngx_hookwell_finish(op, NGX_HOOKWELL_BACKLOG_FULL);
 
+    } else if (rehearsal) {
+        /* Without XLEN: a slot that is moving allows only one key. */
+        ngx_hookwell_move(op, &batch->unsent);
+
     } else {
-        queue->length += op->kind == NGX_HOOKWELL_OP_EVENTS ? op->commands : 0;
+        batch->measures |= op->max_backlog > 0;
+        queue->length += op->commands;
         ngx_hookwell_move(op, &batch->unsent);
     }
 }
