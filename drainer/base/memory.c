@@ -100,6 +100,12 @@ char *arena_string(struct arena *arena, struct hw_str text)
     return copy;
 }
 
+struct hw_str arena_copy(struct arena *arena, struct hw_str bytes)
+{
+    return hw_str(bytes.data == NULL ? NULL : arena_string(arena, bytes),
+                  bytes.len);
+}
+
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
     struct buffer text = { 0 };

@@ -24,6 +24,7 @@ struct arena {
 void *arena_alloc(struct arena *arena, size_t size);
 void *arena_calloc(struct arena *arena, size_t count, size_t size);
 char *arena_string(struct arena *arena, struct hw_str text);
+struct hw_str arena_copy(struct arena *arena, struct hw_str bytes);
 char *arena_printf(struct arena *arena, const char *format, ...)
     PRINTF_LIKE(2, 3);
 

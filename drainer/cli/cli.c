@@ -34,14 +34,19 @@ bool cli_flag(const struct invocation *call, const char *name)
     return cli_nth(call, name, 0) != NULL;
 }
 
-struct config *cli_config(const struct invocation *call, struct error *err)
+struct config_sources cli_sources(const struct invocation *call)
 {
-    const struct config_sources sources = {
+    return (struct config_sources){
         .path = cli_value(call, "config"),
         .redis = cli_value(call, "redis"),
         .database = cli_value(call, "database"),
         .listen = cli_value(call, "listen"),
     };
+}
+
+struct config *cli_config(const struct invocation *call, struct error *err)
+{
+    struct config_sources sources = cli_sources(call);
 
     return config_load(&sources, err);
 }

@@ -6,7 +6,7 @@
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
 
-#include "drainer/base/memory.h"
+#include "drainer/config/config.h"
 
 enum exit_status { EXIT_FINE, EXIT_FAILED, EXIT_USAGE };
 
@@ -58,6 +58,7 @@ const char *cli_value(const struct invocation *call, const char *name);
 const char *cli_nth(const struct invocation *call, const char *name, size_t n);
 
 /* From -c, --redis, --database and the command's --listen, if it has one. */
+struct config_sources cli_sources(const struct invocation *call);
 struct config *cli_config(const struct invocation *call, struct error *err);
 
 /* Sets *err, with a hint at the command's --help. Returns EXIT_USAGE. */

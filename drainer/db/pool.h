@@ -1,0 +1,38 @@
+/* A drainer's Postgres connections, lent out a transaction at a time. */
+
+#ifndef DB_POOL_H
+#define DB_POOL_H
+
+#include "drainer/base/outage.h"
+#include "drainer/db/db.h"
+
+enum { DB_IDENTITY_MAX = 96 };
+
+/* Connects, and names the database. One that is not UTF8 is refused. */
+int db_identify(struct db *db, const struct policy *policy,
+                char identity[DB_IDENTITY_MAX], struct error *err);
+
+struct pool;
+
+/* Opens connections as they are needed, up to config->connections. */
+struct pool *pool_new(const struct config *config, struct outage *outage,
+                      struct error *err);
+void pool_free(struct pool *pool);
+
+/* Waits its turn. Every connection leads to the database of the first. */
+struct db *pool_take(struct pool *pool, struct error *err);
+void pool_give(struct pool *pool, struct db *db);
+
+/* db_query(), on any connection. It takes no arrays. */
+PGresult *pool_query(struct pool *pool, const struct policy *policy,
+                     struct error *err, const char *sql, const char *types,
+                     ...);
+
+/* Valid once a connection has been taken. */
+const char *pool_identity(const struct pool *pool);
+
+/* Logs a failure, or adds it to the outage if Postgres is out of reach. */
+void pool_report(struct pool *pool, const struct subject *subject,
+                 const char *what, const struct error *err);
+
+#endif

@@ -1,0 +1,63 @@
+#include "drainer/deliver/agenda.h"
+
+#include "drainer/store/rules.h"
+
+enum column { QUEUE, NAME, RULES, DUE, WAIT_MS, GATED, DOWN };
+
+static struct destination destination_of(const struct queue *queue,
+                                         const char *name)
+{
+    for (size_t i = 0; i < queue->endpoint_count; i++) {
+        const struct endpoint *endpoint = &queue->endpoints[i];
+
+        if (strcmp(endpoint->name, name) == 0) {
+            return (struct destination){ queue, endpoint->name,
+                                         &endpoint->policy, endpoint };
+        }
+    }
+    return (struct destination){ queue, APPLY, &queue->policy, NULL };
+}
+
+static bool has_destinations(const struct config *config)
+{
+    for (size_t i = 0; i < config->queue_count; i++) {
+        if (rules_have_destinations(&config->queues[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int agenda_read(struct drainer *drainer, struct arena *arena,
+                struct agenda *agenda, struct error *err)
+{
+    const struct config *config = drainer->config;
+    PGresult *rows;
+
+    *agenda = (struct agenda){ 0 };
+    if (!has_destinations(config)) {
+        return 0;
+    }
+    rows = pool_query(drainer->pool, &config->default_queue.policy, err,
+                      "SELECT * FROM hookwell.agenda()", "");
+    agenda->errands =
+        arena_calloc(arena, PQntuples(rows), sizeof(struct errand));
+    for (int i = 0; i < PQntuples(rows); i++) {
+        const struct queue *queue =
+            config_queue(config, db_text(rows, i, QUEUE));
+
+        if (hw_str_is(db_str(rows, i, RULES), rules_text(queue, arena))) {
+            agenda->errands[agenda->count++] = (struct errand){
+                .to = destination_of(queue, db_text(rows, i, NAME)),
+                .due = db_int(rows, i, DUE),
+                .wait_ms = PQgetisnull(rows, i, WAIT_MS)
+                               ? AGENDA_IDLE_MS
+                               : min_ms(db_int(rows, i, WAIT_MS),
+                                        AGENDA_IDLE_MS),
+                .gated = db_int(rows, i, GATED),
+                .down = db_int(rows, i, DOWN),
+            };
+        }
+    }
+    return db_done(rows);
+}

@@ -1,0 +1,47 @@
+/* One HTTP request to an endpoint: how it is made, and what its reply means. */
+
+#ifndef DELIVER_CALL_H
+#define DELIVER_CALL_H
+
+#include <curl/curl.h>
+#include <sys/queue.h>
+
+#include "common/schemes/scheme.h"
+#include "drainer/deliver/delivery.h"
+
+enum { RESPONSE_KEPT_BYTES = 256 };
+
+struct call {
+    TAILQ_ENTRY(call) link;
+    struct outlet *outlet;
+    struct destination to;
+    const struct hw_verifier *signer;
+    struct delivery delivery;
+    struct hw_str type;
+    struct hw_str headers; /* a JSON object */
+    struct hw_str body;
+    struct arena arena;
+
+    CURL *easy; /* while it runs */
+    struct curl_slist *header_lines;
+    int64_t took_ms;
+    size_t response_bytes;
+    char response[RESPONSE_KEPT_BYTES];
+};
+
+TAILQ_HEAD(calls, call);
+
+/* From a row of hookwell.lease(). */
+struct call *call_new(const PGresult *result, int row);
+void call_free(struct call *call);
+
+/* A handle that any number of calls may use, one after another. */
+CURL *call_new_handle(void);
+
+/* Signs the call afresh, and sets call->easy up for it. */
+void call_prepare(struct call *call);
+
+/* Sets the delivery's outcome. */
+void call_conclude(struct call *call, CURLcode result);
+
+#endif

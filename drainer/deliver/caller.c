@@ -1,0 +1,162 @@
+#include "drainer/deliver/caller.h"
+
+#include <stdlib.h>
+
+/* As many as put a destination down: what is queued would only fail too. */
+enum { FAILURES_MAX = 5, CONNECTIONS_KEPT = 1024 };
+
+void outlet_release(struct outlet *outlet)
+{
+    struct call *call;
+
+    TAILQ_FOREACH (call, &outlet->queued, link) {
+        call->delivery.outcome = OUTCOME_RELEASED;
+    }
+    TAILQ_CONCAT(&outlet->finished, &outlet->queued, link);
+}
+
+static void start(struct caller *caller, struct call *call)
+{
+    struct outlet *outlet = call->outlet;
+
+    TAILQ_REMOVE(&outlet->queued, call, link);
+    TAILQ_INSERT_TAIL(&outlet->running, call, link);
+    outlet->running_count++;
+    call->easy = caller->spare_count > 0
+                     ? caller->spare_handles[--caller->spare_count]
+                     : call_new_handle();
+    call_prepare(call);
+    if (curl_multi_add_handle(caller->multi, call->easy) != CURLM_OK) {
+        abort(); /* out of memory */
+    }
+}
+
+static void finish(struct caller *caller, struct call *call)
+{
+    struct outlet *outlet = call->outlet;
+    enum outcome outcome = call->delivery.outcome;
+
+    curl_multi_remove_handle(caller->multi, call->easy);
+    caller->spare_handles = xrealloc(
+        caller->spare_handles, (caller->spare_count + 1) * sizeof(CURL *));
+    caller->spare_handles[caller->spare_count++] = call->easy;
+
+    TAILQ_REMOVE(&outlet->running, call, link);
+    TAILQ_INSERT_TAIL(&outlet->finished, call, link);
+    outlet->running_count--;
+    outlet->failures = outcome == OUTCOME_DONE ? 0 : outlet->failures + 1;
+    if (outlet->failures >= FAILURES_MAX || outcome == OUTCOME_POSTPONED) {
+        outlet_release(outlet);
+    }
+}
+
+/* Returns whether any call finished. */
+static bool turn_over(struct caller *caller)
+{
+    bool finished = false;
+    struct outlet *outlet;
+    CURLMsg *message;
+    int left;
+
+    while ((message = curl_multi_info_read(caller->multi, &left)) != NULL) {
+        char *call;
+
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
+        call_conclude((struct call *) call, message->data.result);
+        finish(caller, (struct call *) call);
+        finished = true;
+    }
+    SLIST_FOREACH (outlet, &caller->outlets, link) {
+        if (!TAILQ_EMPTY(&outlet->queued)
+            && monotonic_ms() > outlet->lease_until) {
+            outlet_release(outlet);
+            finished = true;
+        }
+        while (!TAILQ_EMPTY(&outlet->queued)
+               && outlet->running_count < outlet->slots) {
+            start(caller, TAILQ_FIRST(&outlet->queued));
+        }
+    }
+    return finished;
+}
+
+static void *run(void *argument)
+{
+    struct caller *caller = argument;
+    bool stopping = false;
+    int running;
+
+    while (!stopping) {
+        bool finished;
+
+        curl_multi_poll(caller->multi, NULL, 0, 1000, NULL);
+        curl_multi_perform(caller->multi, &running);
+        pthread_mutex_lock(&caller->lock);
+        finished = turn_over(caller);
+        stopping = caller->stopping;
+        pthread_mutex_unlock(&caller->lock);
+        if (finished) {
+            bell_ring(caller->finished);
+        }
+    }
+    return NULL;
+}
+
+int caller_start(struct caller *caller, struct bell *finished,
+                 struct error *err)
+{
+    *caller = (struct caller){ .finished = finished,
+                               .multi = curl_multi_init() };
+    pthread_mutex_init(&caller->lock, NULL);
+    curl_multi_setopt(caller->multi, CURLMOPT_MAXCONNECTS,
+                      (long) CONNECTIONS_KEPT);
+    if (caller->multi == NULL
+        || pthread_create(&caller->thread, NULL, run, caller) != 0) {
+        curl_multi_cleanup(caller->multi);
+        return error_set(err, "cannot start the thread that calls endpoints");
+    }
+    pthread_setname_np(caller->thread, "caller");
+    return 0;
+}
+
+void caller_stop(struct caller *caller)
+{
+    struct outlet *outlet;
+
+    pthread_mutex_lock(&caller->lock);
+    caller->stopping = true;
+    pthread_mutex_unlock(&caller->lock);
+    caller_wake(caller);
+    pthread_join(caller->thread, NULL);
+
+    SLIST_FOREACH (outlet, &caller->outlets, link) {
+        while (!TAILQ_EMPTY(&outlet->running)) {
+            TAILQ_FIRST(&outlet->running)->delivery.outcome = OUTCOME_RELEASED;
+            finish(caller, TAILQ_FIRST(&outlet->running));
+        }
+        outlet_release(outlet);
+    }
+    while (caller->spare_count > 0) {
+        curl_easy_cleanup(caller->spare_handles[--caller->spare_count]);
+    }
+    free(caller->spare_handles);
+    curl_multi_cleanup(caller->multi);
+    caller->multi = NULL;
+}
+
+void caller_add(struct caller *caller, struct outlet *outlet)
+{
+    TAILQ_INIT(&outlet->queued);
+    TAILQ_INIT(&outlet->running);
+    TAILQ_INIT(&outlet->finished);
+    pthread_mutex_lock(&caller->lock);
+    SLIST_INSERT_HEAD(&caller->outlets, outlet, link);
+    pthread_mutex_unlock(&caller->lock);
+}
+
+void caller_wake(struct caller *caller)
+{
+    if (caller->multi != NULL) {
+        curl_multi_wakeup(caller->multi);
+    }
+}

@@ -1,0 +1,242 @@
+-- Each destination that is not paused: whether work is due or in flight, the
+-- milliseconds until more may start (null if none is in sight), and whether
+-- that must pass admit() whatever its rate.
+CREATE FUNCTION hookwell.agenda()
+RETURNS TABLE (queue text, destination text, rules text, due boolean,
+               wait_ms bigint, gated boolean, down boolean)
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT t.queue, t.name, q.rules, least(next.due, next.delayed) <= now(),
+           CASE WHEN least(next.due, next.delayed) IS NOT NULL THEN
+               ceil(1e3 * extract(epoch FROM greatest(
+                   least(next.due, next.delayed), t.token_at, t.probe_at,
+                   now()) - now()))::bigint END,
+           t.down_since IS NOT NULL OR coalesce(next.delayed <= now(), false),
+           t.down_since IS NOT NULL
+    FROM hookwell.destinations t JOIN hookwell.queues q ON q.name = t.queue,
+    LATERAL (SELECT
+        (SELECT d.due_at FROM hookwell.deliveries d
+         WHERE d.queue = t.queue AND d.destination = t.name
+           AND d.state = 'waiting' AND NOT d.held ORDER BY d.due_at LIMIT 1),
+        (SELECT d.due_at FROM hookwell.deliveries d
+         WHERE d.queue = t.queue AND d.destination = t.name
+           AND d.held AND d.place IS NULL ORDER BY d.due_at LIMIT 1)
+        OFFSET 0) next (due, delayed)
+    WHERE NOT t.paused;
+END $$;
+
+CREATE FUNCTION hookwell.probe_delay(probes integer) RETURNS interval
+LANGUAGE sql IMMUTABLE
+RETURN least(100 * 2 ^ least(probes, 10), 5000) * interval '1 ms';
+
+-- Says how many of the wanted deliveries may start now, under the rate (0 for
+-- none) or as a probe. Delayed jobs that have come due join their lines.
+CREATE FUNCTION hookwell.admit(q text, dest text, wanted integer, rate float8)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    t       hookwell.destinations;
+    moment  timestamptz;
+    joining text[];
+BEGIN
+    SELECT * INTO t FROM hookwell.destinations
+    WHERE queue = q AND name = dest FOR UPDATE;
+    moment := clock_timestamp();
+    IF NOT FOUND OR t.paused OR wanted <= 0
+        OR greatest(t.token_at, t.probe_at) > moment THEN
+        RETURN 0;
+    END IF;
+
+    joining := ARRAY(
+        SELECT id FROM hookwell.deliveries
+        WHERE queue = q AND destination = dest AND held AND place IS NULL
+          AND due_at <= moment ORDER BY due_at LIMIT 1000);
+    IF joining <> '{}' THEN
+        PERFORM hookwell.line_up(q, dest, joining);
+    END IF;
+
+    IF t.down_since IS NOT NULL THEN
+        wanted := 1;
+        t.probes := t.probes + 1;
+        t.probe_at := moment + hookwell.probe_delay(t.probes);
+    END IF;
+    IF rate > 0 THEN
+        -- At most a tenth of a second's worth is saved up.
+        t.token_at := greatest(t.token_at, moment - interval '100 ms');
+        wanted := least(wanted,
+                        1 + floor(rate * date_part('epoch',
+                                                   moment - t.token_at)));
+        t.token_at := t.token_at + make_interval(secs => wanted / rate);
+    END IF;
+    IF rate > 0 OR t.down_since IS NOT NULL THEN
+        UPDATE hookwell.destinations
+        SET probes = t.probes, probe_at = t.probe_at, token_at = t.token_at
+        WHERE queue = q AND name = dest;
+    END IF;
+    RETURN wanted;
+END $$;
+
+CREATE VIEW hookwell.due AS
+SELECT ctid AS address, * FROM hookwell.deliveries
+WHERE state = 'waiting' AND NOT held AND due_at <= statement_timestamp();
+
+-- Locks up to `wanted` due deliveries that are first in their lines, leaving
+-- out those of other holders, and these busy ones.
+CREATE FUNCTION hookwell.pick(q text, dest text, wanted integer,
+                              with_alone boolean, others bigint[], busy text[])
+RETURNS tid[] LANGUAGE plpgsql AS $$
+DECLARE
+    picked tid[];
+BEGIN
+    -- The newest untried event says most about a destination that is down.
+    IF wanted > 0 AND (SELECT down_since IS NOT NULL FROM hookwell.destinations
+                       WHERE queue = q AND name = dest) THEN
+        wanted := 1;
+        picked := ARRAY(
+            SELECT address FROM hookwell.due
+            WHERE queue = q AND destination = dest AND history = '[]'
+              AND holder IS NULL AND NOT alone
+            ORDER BY due_at DESC LIMIT 1 FOR UPDATE SKIP LOCKED);
+        IF picked <> '{}' THEN
+            RETURN picked;
+        END IF;
+    END IF;
+
+    IF wanted > 0 AND with_alone THEN
+        picked := ARRAY(
+            SELECT address FROM (
+                SELECT address, alone FROM hookwell.due
+                WHERE queue = q AND destination = dest
+                ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED) first
+            WHERE alone);
+        IF picked <> '{}' THEN
+            RETURN picked;
+        END IF;
+    END IF;
+
+    RETURN ARRAY(
+        SELECT address FROM hookwell.due
+        WHERE queue = q AND destination = dest AND NOT alone
+          AND (holder IS NULL OR holder <> ALL (others))
+          AND id NOT IN (SELECT unnest(busy))
+        ORDER BY due_at LIMIT wanted FOR UPDATE SKIP LOCKED);
+END $$;
+
+CREATE TYPE hookwell.claimed AS (
+    id       text,
+    key      text,
+    attempts integer,
+    verdict  text,    -- 'run', 'missing' or 'cancelled'
+    chained  boolean, -- whether its end may start another job
+    alone    boolean
+);
+
+CREATE FUNCTION hookwell.describe(q text, picked tid[])
+RETURNS SETOF hookwell.claimed LANGUAGE plpgsql AS $$
+DECLARE
+    jobs boolean := EXISTS (SELECT FROM hookwell.jobs WHERE queue = q);
+BEGIN
+    RETURN QUERY
+    SELECT d.id, d.key, d.attempts,
+           CASE WHEN d.reserved THEN 'missing'
+                WHEN jobs AND d.history -> -1 ->> 'action' IS NULL
+                     AND hookwell.is_cancelled(q, d.id) THEN 'cancelled'
+                ELSE 'run' END,
+           jobs AND EXISTS (SELECT FROM hookwell.jobs j
+                            WHERE j.queue = q AND j.id = d.id OFFSET 0),
+           d.alone
+    FROM unnest(picked) p,
+    LATERAL (SELECT id, key, attempts, reserved, alone, history
+             FROM hookwell.deliveries WHERE ctid = p OFFSET 0) d;
+END $$;
+
+-- Claims a batch for apply, by row locks that last as long as the transaction
+-- that runs it. Each key's deliveries come in order.
+CREATE FUNCTION hookwell.claim(q text, wanted integer, concurrency integer,
+                               with_alone boolean)
+RETURNS SETOF hookwell.claimed LANGUAGE plpgsql AS $$
+DECLARE
+    firsts tid[];
+    room   integer;
+BEGIN
+    IF (SELECT serial_until > now() FROM hookwell.destinations
+        WHERE queue = q AND name = 'apply') THEN
+        concurrency := 1;
+    END IF;
+    FOR slot IN 1 .. concurrency LOOP
+        IF pg_try_advisory_xact_lock(x'686b7704'::int, hashtext(q) # slot) THEN
+            firsts := hookwell.pick(q, 'apply', wanted, with_alone, '{}', '{}');
+            EXIT;
+        END IF;
+    END LOOP;
+
+    -- What room is left goes to the deliveries behind them.
+    room := wanted - cardinality(firsts);
+    RETURN QUERY SELECT * FROM hookwell.describe(q, firsts || ARRAY(
+        SELECT behind.address
+        FROM unnest(firsts) f,
+        LATERAL (SELECT key, place FROM hookwell.deliveries
+                 WHERE ctid = f AND key IS NOT NULL AND NOT alone
+                 OFFSET 0) first,
+        LATERAL (SELECT address, bool_and(ready) OVER (
+                     ORDER BY place ROWS UNBOUNDED PRECEDING) AS ready
+                 FROM (SELECT d.ctid AS address, d.place,
+                              NOT d.reserved AND NOT d.alone AS ready
+                       FROM hookwell.deliveries d
+                       WHERE d.queue = q AND d.destination = 'apply'
+                         AND d.key = first.key AND d.place > first.place
+                       ORDER BY d.place LIMIT room FOR UPDATE) line) behind
+        WHERE behind.ready LIMIT room));
+END $$;
+
+-- Renews a drainer's lease on an endpoint, for the busy deliveries that it
+-- has and for new ones: enough to fill the concurrency that others leave,
+-- and `spare` more, within a budget of bytes.
+CREATE FUNCTION hookwell.lease(q text, dest text, me bigint, lease_ms bigint,
+                               busy text[], concurrency integer, spare integer,
+                               rate float8, bytes bigint)
+RETURNS TABLE (id text, key text, attempts integer, verdict text,
+               chained boolean, alone boolean, type text, headers text,
+               body bytea, slots integer)
+LANGUAGE plpgsql AS $$
+DECLARE
+    others bigint[];
+    taken  integer;
+    picked tid[] := '{}';
+BEGIN
+    PERFORM FROM hookwell.destinations
+    WHERE queue = q AND name = dest FOR UPDATE;
+    DELETE FROM hookwell.leases WHERE queue = q AND destination = dest
+        AND (holder = me OR expires_at < clock_timestamp());
+    SELECT coalesce(array_agg(l.holder), '{}'), coalesce(sum(l.slots), 0)
+    INTO others, taken FROM hookwell.leases l
+    WHERE l.queue = q AND l.destination = dest;
+
+    IF taken < concurrency AND bytes > 0 THEN
+        picked := hookwell.pick(q, dest, hookwell.admit(
+            q, dest, concurrency - taken + spare - cardinality(busy), rate),
+            false, others, busy);
+    END IF;
+    slots := least(greatest(concurrency - taken, 0),
+                   cardinality(busy) + cardinality(picked));
+    IF cardinality(busy) + cardinality(picked) > 0 THEN
+        INSERT INTO hookwell.leases VALUES
+            (q, dest, me, slots,
+             clock_timestamp() + lease_ms * interval '1 ms');
+    END IF;
+
+    RETURN QUERY
+    WITH fitting AS (
+        SELECT * FROM (
+            SELECT c.*, e.type, e.headers, e.body,
+                   sum(length(e.body)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING
+                                             AND 1 PRECEDING) AS before
+            FROM hookwell.describe(q, picked) c
+            LEFT JOIN hookwell.events e ON e.queue = q AND e.id = c.id) sized
+        WHERE coalesce(before, 0) < bytes)
+    UPDATE hookwell.deliveries d SET holder = me FROM fitting f
+    WHERE d.queue = q AND d.id = f.id AND d.destination = dest
+    RETURNING f.id, f.key, f.attempts,
+              CASE WHEN f.body IS NULL THEN 'missing' ELSE f.verdict END,
+              f.chained, f.alone, f.type, f.headers::text, f.body, slots;
+END $$;

@@ -1,0 +1,91 @@
+-- Whether a cancellation came after this job did. The two may have been
+-- stored in either order.
+CREATE FUNCTION hookwell.is_cancelled(q text, job text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM hookwell.jobs j
+        WHERE j.queue = q AND j.cancels = is_cancelled.job
+          AND (SELECT received_at FROM hookwell.events
+               WHERE queue = q AND id = j.id)
+           >= (SELECT received_at FROM hookwell.events
+               WHERE queue = q AND id = j.cancels));
+END $$;
+
+-- The rest of storing jobs, once they are routed. Each comes with its `job`
+-- field, or null if that says nothing of other jobs.
+CREATE FUNCTION hookwell.record_jobs(q text, ids text[], jobs jsonb[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO hookwell.jobs (queue, id, job)
+    SELECT q, e.id, e.job FROM unnest(ids, jobs) e (id, job)
+    WHERE e.job IS NOT NULL ON CONFLICT DO NOTHING;
+
+    INSERT INTO hookwell.deliveries
+        (queue, id, destination, state, finished_at, history)
+    SELECT q, e.id, '-', 'dead', now(), hookwell.noted('[]',
+           '{"error": "no destination takes this type of job"}')
+    FROM unnest(ids, jobs) e (id, job)
+    WHERE e.job ->> 'cancel' IS NULL AND NOT EXISTS (
+        SELECT FROM hookwell.deliveries WHERE queue = q AND id = e.id OFFSET 0);
+
+    -- One that is being run just now is withdrawn when it is next claimed.
+    PERFORM hookwell.withdraw(q, d.destination, array_agg(d.id))
+    FROM (SELECT coalesce(job ->> 'cancel', id) AS id
+          FROM unnest(ids, jobs) e (id, job)) named,
+    LATERAL (SELECT id, destination FROM hookwell.deliveries
+             WHERE queue = q AND id = named.id AND finished_at IS NULL
+               AND hookwell.is_cancelled(q, named.id) OFFSET 0) d
+    GROUP BY d.destination;
+END $$;
+
+-- The jobs to add now that deliveries of these have ended: the next step of
+-- one that is done everywhere, or the catch of one that is dead somewhere.
+CREATE FUNCTION hookwell.next_steps(q text, ids text[])
+RETURNS TABLE (id text, type text, headers text, job text, body text,
+               received_us bigint)
+LANGUAGE plpgsql AS $$
+DECLARE
+    ended hookwell.jobs;
+    root  text;
+    step  jsonb;
+    next  jsonb;
+    state text[];
+BEGIN
+    -- Two destinations may end together. The second to get this lock sees
+    -- what the first did.
+    FOR ended IN
+        SELECT j.* FROM unnest(ids) e, hookwell.jobs j
+        WHERE j.queue = q AND j.id = e AND j.cancels IS NULL
+        ORDER BY j.id FOR UPDATE OF j
+    LOOP
+        state := ARRAY(SELECT DISTINCT d.state FROM hookwell.deliveries d
+                       WHERE d.queue = q AND d.id = ended.id);
+        root := coalesce(ended.job ->> 'root', ended.id);
+        IF state = '{done}' THEN
+            DELETE FROM hookwell.jobs j WHERE j.queue = q AND j.id = ended.id;
+            step := ended.job -> 'then' -> 0;
+            next := (ended.job - 'at') #- '{then,0}' || jsonb_build_object(
+                'root', root,
+                'step', coalesce((ended.job ->> 'step')::numeric, 0) + 1);
+            id := root || ':' || (next ->> 'step');
+        ELSIF 'dead' = ANY (state) THEN
+            step := ended.job -> 'catch';
+            next := ended.job - '{at,then,catch}'::text[];
+            id := root || ':catch';
+        ELSE
+            CONTINUE;
+        END IF;
+        CONTINUE WHEN step IS NULL;
+
+        IF step ? 'delay' THEN
+            next := next || jsonb_build_object('at', (step ->> 'delay')::numeric
+                + ceil(1e3 * extract(epoch FROM clock_timestamp())));
+        END IF;
+        RETURN QUERY
+        SELECT next_steps.id, step ->> 'type', e.headers::text, next::text,
+               step ->> 'body',
+               (1e6 * extract(epoch FROM e.received_at))::bigint
+        FROM hookwell.events e WHERE e.queue = q AND e.id = ended.id;
+    END LOOP;
+END $$;

@@ -1,0 +1,115 @@
+-- Order. The unfinished deliveries of one key to one destination stand in a
+-- line, by place. All but the first are held, which keeps them out of the
+-- index of due work. Whoever owns the first may take those behind it too.
+--
+-- Lines change only under this lock, which is taken after any user code has
+-- run, so that user code never makes the store wait.
+CREATE FUNCTION hookwell.lock_lines(q text) RETURNS void LANGUAGE sql
+RETURN pg_advisory_xact_lock(x'686b7703'::int, hashtext(q));
+
+-- Lets the first of each of these lines go.
+CREATE FUNCTION hookwell.promote(q text, dest text, keys text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(keys) > 0 THEN
+        PERFORM hookwell.lock_lines(q);
+        UPDATE hookwell.deliveries SET held = false
+        WHERE ctid = ANY (ARRAY(
+            SELECT first.ctid
+            FROM (SELECT DISTINCT unnest(keys) COLLATE "C") line (key),
+            LATERAL (SELECT d.ctid, d.held FROM hookwell.deliveries d
+                     WHERE d.queue = q AND d.destination = dest
+                       AND d.key = line.key AND d.place IS NOT NULL
+                     ORDER BY d.place LIMIT 1) first
+            WHERE first.held));
+    END IF;
+END $$;
+
+-- Sends these deliveries, in this order, to the ends of their lines. Those
+-- that stand in line already keep their places.
+CREATE FUNCTION hookwell.line_up(q text, dest text, ids text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    keys text[];
+BEGIN
+    PERFORM hookwell.lock_lines(q);
+    WITH joined AS (
+        UPDATE hookwell.deliveries d SET place = given.place, held = true
+        FROM (SELECT e AS id, nextval('hookwell.places') AS place
+              FROM unnest(ids) e) given
+        WHERE d.queue = q AND d.id = given.id AND d.destination = dest
+          AND d.key IS NOT NULL AND d.place IS NULL AND d.state = 'waiting'
+        RETURNING d.key)
+    SELECT array_agg(key) INTO keys FROM joined;
+    PERFORM hookwell.promote(q, dest, keys);
+END $$;
+
+-- For on_dead = skip: takes the dead out of the lines that they hold.
+CREATE FUNCTION hookwell.skip_dead(q text, dest text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    keys text[];
+BEGIN
+    PERFORM hookwell.lock_lines(q);
+    WITH skipped AS (
+        UPDATE hookwell.deliveries SET place = NULL
+        WHERE queue = q AND destination = dest AND state = 'dead'
+          AND place IS NOT NULL
+        RETURNING key)
+    SELECT array_agg(key) INTO keys FROM skipped;
+    PERFORM hookwell.promote(q, dest, keys);
+END $$;
+
+-- Cancels waiting or dead deliveries, except those being run at this moment.
+-- Returns how many it cancelled.
+CREATE FUNCTION hookwell.withdraw(q text, dest text, ids text[])
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    keys text[];
+BEGIN
+    PERFORM hookwell.lock_lines(q);
+    WITH withdrawn AS (
+        UPDATE hookwell.deliveries
+        SET state = 'cancelled', finished_at = clock_timestamp(),
+            place = NULL, held = false
+        WHERE ctid = ANY (ARRAY(
+            SELECT d.ctid FROM unnest(ids) e, hookwell.deliveries d
+            WHERE d.queue = q AND d.id = e AND d.destination = dest
+              AND d.state IN ('waiting', 'dead') AND d.holder IS NULL
+            FOR UPDATE OF d SKIP LOCKED))
+        RETURNING key)
+    SELECT array_agg(key) INTO keys FROM withdrawn;
+    PERFORM hookwell.promote(q, dest, array_remove(keys, NULL));
+    RETURN coalesce(cardinality(keys), 0);
+END $$;
+
+-- Gives deliveries that are in one of these states a fresh start, in the
+-- order given. Returns how many there were.
+CREATE FUNCTION hookwell.revive(q text, dest text, ids text[], states text[],
+                                why text)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    revived integer;
+BEGIN
+    PERFORM hookwell.lock_lines(q);
+    UPDATE hookwell.deliveries d
+    SET state = 'waiting', attempts = 0, due_at = now(), finished_at = NULL,
+        history = hookwell.noted(history, jsonb_build_object('action', why))
+    FROM unnest(ids) e
+    WHERE d.queue = q AND d.id = e AND d.destination = dest
+      AND d.state = ANY (states);
+    GET DIAGNOSTICS revived = ROW_COUNT;
+    PERFORM hookwell.line_up(q, dest, ids);
+    RETURN revived;
+END $$;
+
+-- Retries up to `most` dead deliveries, oldest first; for scheduled redrives.
+CREATE FUNCTION hookwell.redrive(queue text, destination text, most integer)
+RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN hookwell.revive(queue, destination, ARRAY(
+        SELECT d.id FROM hookwell.deliveries d
+        WHERE d.queue = redrive.queue AND d.destination = redrive.destination
+          AND d.state = 'dead' AND NOT d.reserved
+        ORDER BY d.finished_at LIMIT most), '{dead}', 'retry');
+END $$;

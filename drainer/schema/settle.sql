@@ -1,0 +1,171 @@
+-- A history keeps its last 50 notes.
+CREATE FUNCTION hookwell.noted(history jsonb, note jsonb) RETURNS jsonb
+LANGUAGE sql
+RETURN CASE WHEN jsonb_array_length(history) < 50 THEN history
+            ELSE history - 0 END
+       || (note || jsonb_build_object('at', clock_timestamp()));
+
+CREATE TYPE hookwell.result AS (
+    id       text,
+    outcome  text,  -- see enum outcome in drainer/deliver/delivery.h
+    delay_ms bigint,
+    note     jsonb  -- for the history
+);
+
+-- Updates a destination's health from these results, and says whether it is
+-- down. Five events failing in a row put it down; one success brings it up.
+-- An event that fails just as it did before says nothing new: otherwise five
+-- bad events would keep each other from ever dying.
+CREATE FUNCTION hookwell.judge(q text, dest text, results hookwell.result[])
+RETURNS hookwell.destinations LANGUAGE plpgsql AS $$
+DECLARE
+    t        hookwell.destinations;
+    done     integer;
+    failures hookwell.result[];
+    earlier  text[];
+BEGIN
+    SELECT count(*) FILTER (WHERE outcome = 'done'),
+           array_agg(r) FILTER (WHERE outcome IN ('failed', 'postponed'))
+    INTO done, failures FROM unnest(results) r;
+    SELECT * INTO t FROM hookwell.destinations
+    WHERE queue = q AND name = dest FOR UPDATE;
+    earlier := t.failing;
+
+    IF done > 0 THEN
+        t.failing := '{}';
+        t.down_since := NULL;
+        t.probe_at := NULL;
+        t.probes := 0;
+    ELSIF t.down_since IS NULL THEN
+        t.failing := earlier || ARRAY(
+            SELECT r.id FROM unnest(failures) r, hookwell.deliveries d
+            WHERE d.queue = q AND d.id = r.id AND d.destination = dest
+              AND r.id <> ALL (earlier) AND NOT coalesce(d.history -> -1
+                  @> (r.note - '{error,response,retry_after}'::text[]), false)
+            LIMIT 5);
+        IF cardinality(t.failing) >= 5 THEN
+            t.down_since := clock_timestamp();
+            t.probe_at := t.down_since + hookwell.probe_delay(0);
+            -- The first few met the same outage: give their attempts back.
+            UPDATE hookwell.deliveries
+            SET attempts = attempts - 1, due_at = least(due_at, t.probe_at),
+                history = history #- '{-1,attempt}'
+            WHERE ctid = ANY (ARRAY(
+                SELECT d.ctid FROM unnest(earlier) e, hookwell.deliveries d
+                WHERE d.queue = q AND d.id = e AND d.destination = dest
+                  AND d.finished_at IS NULL AND d.history -> -1 ? 'attempt'
+                FOR UPDATE OF d SKIP LOCKED));
+        END IF;
+    END IF;
+    IF t.down_since IS NOT NULL THEN
+        SELECT greatest(t.probe_at, clock_timestamp()
+            + min((r.note ->> 'retry_after')::integer) * interval '1 s')
+        INTO t.probe_at FROM unnest(failures) r;
+    END IF;
+
+    UPDATE hookwell.destinations
+    SET failing = t.failing, down_since = t.down_since, probes = t.probes,
+        probe_at = t.probe_at, delivered = delivered + done,
+        failed = failed + coalesce(cardinality(failures), 0),
+        last_failure = coalesce((failures[1]).note, last_failure),
+        serial_until = CASE WHEN EXISTS (SELECT FROM unnest(results) r
+                                         WHERE r.note ->> 'code' = '40P01')
+                            THEN now() + interval '1 min' ELSE serial_until END
+    WHERE queue = q AND name = dest;
+    RETURN t;
+END $$;
+
+-- Records a result other than success. Returns the delivery, or null if it
+-- is no longer the caller's.
+CREATE FUNCTION hookwell.settle_one(t hookwell.destinations, me bigint,
+                                    r hookwell.result, attempts_max integer)
+RETURNS hookwell.deliveries LANGUAGE plpgsql AS $$
+DECLARE
+    d hookwell.deliveries;
+BEGIN
+    SELECT * INTO d FROM hookwell.deliveries
+    WHERE queue = t.queue AND id = r.id AND destination = t.name
+      AND finished_at IS NULL AND holder IS NOT DISTINCT FROM me FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+
+    IF r.outcome = 'failed' AND t.down_since IS NOT NULL THEN
+        r.delay_ms := 1e3 * date_part('epoch', hookwell.probe_delay(t.probes));
+    ELSIF r.outcome = 'failed' THEN
+        d.attempts := d.attempts + 1;
+        r.note := r.note || jsonb_build_object('attempt', d.attempts);
+        IF d.attempts >= attempts_max THEN
+            d.state := 'dead';
+        END IF;
+    ELSIF r.outcome = 'cancelled' THEN
+        d.state := 'cancelled';
+    ELSIF r.outcome = 'missing' AND NOT EXISTS (
+        SELECT FROM hookwell.events WHERE queue = t.queue AND id = r.id) THEN
+        d.state := 'dead';
+    END IF;
+
+    UPDATE hookwell.deliveries
+    SET state = d.state, attempts = d.attempts, holder = NULL,
+        due_at = CASE WHEN d.state = 'waiting' AND r.delay_ms > 0
+                      THEN clock_timestamp() + r.delay_ms * interval '1 ms'
+                      ELSE due_at END,
+        finished_at = CASE WHEN d.state <> 'waiting' THEN clock_timestamp() END,
+        place = CASE WHEN d.state = 'waiting'
+                       OR d.state = 'dead' AND t.on_dead = 'hold'
+                     THEN place END,
+        held = held AND d.state = 'waiting',
+        alone = alone OR r.outcome = 'alone'
+                OR coalesce(r.note ->> 'code' IN ('57014', '40P01'), false),
+        history = CASE WHEN r.note IS NULL OR r.outcome = 'alone' THEN history
+                       ELSE hookwell.noted(history, r.note) END
+    WHERE queue = t.queue AND id = r.id AND destination = t.name
+    RETURNING * INTO d;
+    RETURN d;
+END $$;
+
+-- Records what became of claimed deliveries, and moves their lines on. `me`
+-- is the holder, or null for row locks. Returns those that did not succeed,
+-- each with its index.
+CREATE FUNCTION hookwell.settle(q text, dest text, me bigint,
+                                attempts_max integer, ids text[],
+                                outcomes text[], delays bigint[], notes jsonb[])
+RETURNS TABLE (index integer, dead boolean, down boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    results hookwell.result[] := ARRAY(
+        SELECT r::hookwell.result FROM unnest(ids, outcomes, delays, notes) r);
+    t       hookwell.destinations;
+    d       hookwell.deliveries;
+    result  hookwell.result;
+    keys    text[];
+BEGIN
+    WITH done AS (
+        UPDATE hookwell.deliveries
+        SET state = 'done', finished_at = clock_timestamp(), place = NULL,
+            held = false, holder = NULL, alone = false,
+            history = CASE WHEN r.note IS NULL THEN history
+                           ELSE hookwell.noted(history, r.note) END
+        FROM unnest(results) r
+        WHERE r.outcome = 'done' AND queue = q AND deliveries.id = r.id
+          AND destination = dest AND finished_at IS NULL
+          AND holder IS NOT DISTINCT FROM me
+        RETURNING key)
+    SELECT array_agg(key) FILTER (WHERE key IS NOT NULL) INTO keys FROM done;
+
+    t := hookwell.judge(q, dest, results);
+    index := 0;
+    FOREACH result IN ARRAY results LOOP
+        IF result.outcome <> 'done' THEN
+            d := hookwell.settle_one(t, me, result, attempts_max);
+            IF d.id IS NOT NULL THEN
+                keys := array_remove(keys || d.key, NULL);
+                dead := d.state = 'dead';
+                down := t.down_since IS NOT NULL;
+                RETURN NEXT;
+            END IF;
+        END IF;
+        index := index + 1;
+    END LOOP;
+    PERFORM hookwell.promote(q, dest, keys);
+END $$;

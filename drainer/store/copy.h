@@ -1,0 +1,17 @@
+/* Writes events to their table, in COPY's binary format. */
+
+#ifndef STORE_COPY_H
+#define STORE_COPY_H
+
+#include "drainer/db/db.h"
+#include "drainer/store/event.h"
+
+/*
+ * On failure, *blamed says whether the rows may be the cause, and *suspect is
+ * the one that Postgres was at, or NULL.
+ */
+int copy_events(struct db *db, const char *queue, struct event *const *events,
+                size_t count, bool *blamed, const struct event **suspect,
+                struct error *err);
+
+#endif

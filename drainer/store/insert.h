@@ -1,0 +1,39 @@
+/* Adds events to Postgres, with all that must commit along with them. */
+
+#ifndef STORE_INSERT_H
+#define STORE_INSERT_H
+
+#include "drainer/db/db.h"
+#include "drainer/store/event.h"
+
+/* One transaction's worth. The caller begins it and commits it. */
+struct insertion {
+    struct db *db;
+    const char *name;
+    const struct queue *queue;
+    struct arena *arena;
+    bool exclusive; /* keep other drainers out, as a keyed queue always does */
+    bool pausable;
+
+    /* After a failure: whether the events may be its cause, and which. */
+    bool refused;
+    const struct event *suspect;
+};
+
+/* Queues the check of the rules. It comes before any other lock is taken. */
+void insert_enter(const struct insertion *insertion);
+
+/* Inserts those that are new, and sets each one's novelty. */
+int insert_events(struct insertion *insertion, struct event *events,
+                  size_t count, struct error *err);
+
+/* Inserts the jobs that follow these, whose deliveries may have ended. */
+int insert_next_steps(struct insertion *insertion, struct array *ids,
+                      struct error *err);
+
+/* Queues hookwell.route() for these events: to one destination, or NULL. */
+void insert_deliveries(const struct insertion *insertion,
+                       struct event *const *events, size_t count,
+                       const char *destination);
+
+#endif

@@ -1,0 +1,60 @@
+/* What one store worker knows of one queue. */
+
+#ifndef STORE_LANE_H
+#define STORE_LANE_H
+
+#include <inttypes.h>
+
+#include "drainer/store/rules.h"
+#include "drainer/stream/stream.h"
+
+#define LOST_ENTRIES                                                           \
+    "loss: %" PRId64 " pending entries were deleted from Redis by something "  \
+    "else, and are lost unless they had been stored"
+
+/* Of a batch. A larger entry goes alone. */
+enum { BATCH_BYTES_MAX = 4 * 1024 * 1024 };
+
+/* Times are monotonic. */
+struct lane {
+    char name[HW_QUEUE_NAME_MAX + 1];
+    const struct queue *queue;
+    struct stream stream;
+    enum gate gate;
+    bool listed;    /* in Redis's set of queues, or in the file */
+    bool had_group; /* so that its absence means loss */
+    bool empty;     /* when last tended */
+    bool unread;    /* more entries are known to wait */
+    bool holding;   /* entries are pending for this consumer, and not in hand */
+    char cursor[ENTRY_ID_MAX]; /* XAUTOCLAIM's */
+    size_t entry_bytes;        /* a recent average */
+    int64_t tend_at;
+    int64_t rest_until;
+    int64_t exclusive_until;
+    int failures;     /* batches in a row that stored nothing */
+    int64_t batch_ms; /* how long the last one took */
+};
+
+/* The lanes that a worker follows, sorted by name. */
+struct lanes {
+    struct lane **items;
+    size_t count;
+};
+
+/* Adds lanes for new names, and drops those that are unlisted and empty. */
+void lanes_follow(struct lanes *lanes, struct strings names,
+                  const struct config *config, const struct stream *like);
+void lanes_free(struct lanes *lanes);
+
+bool lane_is_ready(const struct lane *lane, int64_t now);
+
+/* How many entries to ask for. */
+int64_t lane_batch_size(const struct lane *lane);
+
+/* Runs tend.lua for the lanes where it is due. */
+int lanes_tend(const struct lanes *lanes, struct error *err);
+
+/* Sets the gate from what Postgres has recorded, and logs a change. */
+void lane_set_gate(struct lane *lane, enum gate gate, bool announce);
+
+#endif

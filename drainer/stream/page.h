@@ -1,0 +1,31 @@
+/* A run of stream entries, as a reply holds them. */
+
+#ifndef STREAM_PAGE_H
+#define STREAM_PAGE_H
+
+#include "common/entry.h"
+#include "drainer/redis/redis.h"
+
+enum { ENTRY_ID_MAX = 48 }; /* two 64-bit numbers, a dash and a NUL */
+
+struct entry {
+    struct hw_str id;
+    bool deleted; /* while it was pending: only its id is left */
+    struct hw_entry content;
+};
+
+/* Borrows from the reply. */
+struct page {
+    struct entry *entries;
+    size_t count;
+    size_t sent;  /* more than count, if the reply went over its limit */
+    size_t bytes; /* of all that were sent */
+};
+
+/* Reads a list of entries, as XRANGE gives. */
+struct page page_read(const redisReply *list, struct arena *arena);
+
+/* When an entry was added. Within a millisecond, later ones come later. */
+int64_t entry_time_us(struct hw_str id);
+
+#endif

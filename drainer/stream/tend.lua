@@ -1,0 +1,99 @@
+-- A queue's upkeep. Whatever is to be stored again becomes pending for the
+-- caller, who then reads its own history.
+local me, claim_after, cursor, most, had_group = unpack(ARGV)
+local now = now_ms()
+local lost, vanished = {}, 0
+
+-- At id 0, not $: entries may have come before the group.
+if not groups() then
+    redis.call('XGROUP', 'CREATE', stream, GROUP, 0, 'MKSTREAM')
+    redis.call('DEL', attempts, retry, history, failing)
+    vanished = tonumber(had_group)
+    count('vanished', vanished)
+end
+local ours, others_need = groups()
+local unread = first_unread(ours)
+
+-- Take over what silent consumers hold. Entries that wait go back.
+if ours.pending > 0 then
+    local page = redis.call('XAUTOCLAIM', stream, GROUP, me, claim_after,
+                            cursor, 'COUNT', 1000, 'JUSTID')
+    cursor, lost = page[1], page[3]
+    for _, id in ipairs(page[2]) do
+        if redis.call('ZSCORE', retry, id) then
+            assign(id, PARKED)
+        end
+    end
+else
+    cursor = '0-0'
+end
+
+-- While the store is down, untried entries make the better probes.
+local down = is_down()
+local discarded = {}
+if not (down and unread) then
+    for _, id in ipairs(redis.call('ZRANGE', retry, '-inf', now, 'BYSCORE',
+                                   'LIMIT', 0, down and DOWN_AFTER or most)) do
+        redis.call('ZREM', retry, id)
+        if not owner(id) then
+            discarded[#discarded + 1] = id
+        elseif not assign(id, me) then
+            lost[#lost + 1] = id
+        end
+    end
+end
+for _, ids in ipairs({ lost, discarded }) do
+    for _, id in ipairs(ids) do
+        finish({ id })
+    end
+end
+count('lost', #lost)
+
+-- Deleting a consumer would discard what it holds.
+local mine = 0
+for _, fields in ipairs(redis.call('XINFO', 'CONSUMERS', stream, GROUP)) do
+    local consumer = by_name(fields)
+    if consumer.name == me then
+        mine = consumer.pending
+    elseif consumer.pending == 0 and consumer.idle > tonumber(claim_after) then
+        redis.call('XGROUP', 'DELCONSUMER', stream, GROUP, consumer.name)
+    end
+end
+
+-- Free what another group has since finished with, behind a waiting entry.
+trim({})
+local unswept = redis.call('HGET', state, 'unswept')
+local sweeping = 0
+if unswept then
+    local limit = id_after(ours['last-delivered-id'])
+    local behind = others_need and id_less(others_need, limit)
+    local entries = redis.call('XRANGE', stream, unswept,
+                               '(' .. (behind and others_need or limit),
+                               'COUNT', 100)
+    for _, entry in ipairs(entries) do
+        if not owner(entry[1]) then
+            redis.call('XDEL', stream, entry[1])
+        end
+    end
+    if #entries > 0 then
+        sweeping = 1
+        redis.call('HSET', state, 'unswept', id_after(entries[#entries][1]))
+    elseif not behind then
+        redis.call('HDEL', state, 'unswept')
+    end
+end
+
+local length = redis.call('XLEN', stream)
+local next_retry = redis.call('ZRANGE', retry, 0, 0, 'WITHSCORES')[2]
+return {
+    'cursor', cursor,
+    'sweeping', sweeping,
+    'vanished', vanished,
+    'lost', #lost,
+    'mine', mine,
+    'length', length,
+    'unread', unread and math.max(length - ours.pending, 1) or 0,
+    'unread_bytes', unread and #table.concat(unread[2]) or 0,
+    'unread_age_ms', unread and math.max(now - unread[1]:match('%d+'), 0) or 0,
+    'retry_in_ms', next_retry and math.max(next_retry - now, 0) or -1,
+}
