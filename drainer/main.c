@@ -3,7 +3,12 @@
 
 #include "drainer/cli/cli.h"
 
+extern const struct command drain_command;
+extern const struct command migrate_command;
+
 static const struct command *const commands[] = {
+    &drain_command,
+    &migrate_command,
     NULL,
 };
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/encoding.h"
 #include "common/version.h"
 
 enum { RESPONSE_BYTES_MAX = 1024 * 1024, RETRY_AFTER_S_MAX = 7 * 24 * 3600 };
@@ -135,13 +136,15 @@ static void add_kept_headers(struct call *call, const struct hw_pool *pool)
 /* A receiver must read back the very bytes that were signed. */
 static struct hw_str webhook_id(struct hw_str id, const struct hw_pool *pool)
 {
+    struct hw_text hex = { .pool = pool };
     struct hw_digest digest;
 
     if (only_has(id, '!', '~', "")) {
         return id;
     }
     digest = hw_sha256(id);
-    return hw_encode(pool, HW_HEX, hw_digest_str(&digest));
+    hw_encode(&hex, HW_HEX, hw_digest_str(&digest));
+    return hw_text_str(&hex);
 }
 
 static void add_headers(struct call *call)

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
+#include "common/encoding.h"
 #include "common/payload.h"
 #include "common/time.h"
 
@@ -40,19 +41,15 @@ static struct hw_str name_of(struct hw_str bytes, const struct hw_pool *pool)
 
 /* Stream ids repeat after a failover, so one alone names nothing. */
 static struct hw_str made_up_id(struct hw_str origin, struct hw_str body,
-                                struct arena *arena)
+                                const struct hw_pool *pool)
 {
     struct hw_digest digest = hw_sha256(body);
-    struct buffer id = { 0 };
-    const char *kept;
+    struct hw_text id = { .pool = pool };
 
-    buffer_printf(&id, "%.*s-", (int) origin.len, origin.data);
-    for (size_t i = 0; i < 16; i++) {
-        buffer_printf(&id, "%02x", (uint8_t) digest.bytes[i]);
-    }
-    kept = arena_string(arena, buffer_str(&id));
-    buffer_free(&id);
-    return hw_cstr(kept);
+    hw_text_add(&id, origin);
+    hw_text_puts(&id, "-");
+    hw_encode(&id, HW_HEX, hw_digest_str(&digest));
+    return hw_text_str(&id);
 }
 
 /* Returns the content type. Headers that make no sense are kept as text. */
@@ -230,7 +227,7 @@ int event_read(struct event *event, const struct hw_entry *entry,
                              .type = name_of(fields[HW_FIELD_TYPE], &pool),
                              .body = fields[HW_FIELD_BODY] };
     if (event->id.data == NULL) {
-        event->id = made_up_id(origin, event->body, arena);
+        event->id = made_up_id(origin, event->body, &pool);
     }
     if (event->body.data == NULL) {
         return error_set(err, "the entry has no body field");

@@ -1,6 +1,6 @@
 """A private Redis."""
 
-from typing import Any, Sequence
+from typing import Any, Iterable, Sequence
 from urllib.parse import quote
 
 import redis
@@ -29,6 +29,18 @@ class Streams:
         """Publishes an entry as the module would; returns its stream id."""
         self.client.sadd("hookwell:queues", queue)
         return self.client.xadd(stream_key(queue), fields).decode()
+
+    def add_all(self, queue: str, entries: Iterable[dict[str, Any]]) -> None:
+        """Many entries, in order, with one fsync."""
+        self.client.sadd("hookwell:queues", queue)
+        pipeline = self.client.pipeline()
+        for fields in entries:
+            pipeline.xadd(stream_key(queue), fields)
+        pipeline.execute()
+
+    def counter(self, queue: str, name: str) -> int:
+        """One of the counts that drainers keep."""
+        return int(self.client.hget(stream_key(queue, ":state"), name) or 0)
 
     def length(self, queue: str, suffix: str = "") -> int:
         return self.client.xlen(stream_key(queue, suffix))

@@ -1,0 +1,220 @@
+"""Deliveries over HTTP."""
+
+import base64
+import hmac
+import threading
+import time
+from email.utils import formatdate
+
+import pytest
+
+from harness import Answer, eventually
+from harness.events import WEBHOOK_SECRET, entry, states
+
+
+@pytest.fixture
+def endpoint(stack):
+    secret = stack.file("endpoint.secret", WEBHOOK_SECRET)
+
+    def section(receiver, settings="", name="crm", backoff="20ms"):
+        return (f"[endpoint q/{name}]\nsecret_file = {secret}\n"
+                f"url = {getattr(receiver, 'url', receiver)}/hook\n"
+                f"backoff = {backoff}\n{settings}\n")
+    return section
+
+
+def called(receiver):
+    return [call.headers["webhook-id"] for call in receiver.calls]
+
+
+def only_delivery(db):
+    [row] = db.sql("SELECT * FROM hookwell.deliveries")
+    return row
+
+
+def is_signed(call):
+    key = base64.b64decode(WEBHOOK_SECRET.removeprefix("whsec_"))
+    signed = "{webhook-id}.{webhook-timestamp}.".format_map(
+        call.headers).encode() + call.body
+    return call.headers["webhook-signature"] == "v1," + base64.b64encode(
+        hmac.digest(key, signed, "sha256")).decode()
+
+
+def test_the_call_is_exact_and_signed(stack, hookwell, db, redis, endpoint):
+    receiver = stack.receiver(lambda call: Answer(201, body=b"thanks\0"))
+    config = endpoint(receiver, "header = Authorization: Bearer abc")
+    body = bytes(range(256)) * 8000
+    fields = dict(id="evt_1", type="a.b", body=body, headers="""{
+        "content-type": "application/x-thing", "traceparent": "00-1",
+        "webhook-id": "forged", "host": "elsewhere", "authorization": "old",
+        "x-split": "a\\r\\nInjected: 1", "bad name": "x"}""")
+    redis.add("q", **fields)
+    hookwell.drain(config)
+    redis.add("q", **fields)
+    hookwell.drain(config)
+
+    [call] = receiver.calls
+    assert (call.method, call.path, call.body) == ("POST", "/hook", body)
+    assert is_signed(call)
+    headers = {name.lower(): value for name, value in call.headers.items()
+               if name not in ("webhook-signature", "webhook-timestamp")}
+    assert len(call.headers) == len(headers) + 2
+    assert headers == {
+        "host": f"127.0.0.1:{receiver.port}", "user-agent": "hookwell/0.1.0",
+        "accept": "*/*", "webhook-id": "evt_1", "hookwell-type": "a.b",
+        "hookwell-attempt": "1", "authorization": "Bearer abc",
+        "content-type": "application/x-thing", "traceparent": "00-1",
+        "content-length": str(len(body))}
+    [note] = only_delivery(db).history
+    assert (note["status"], note["response"]) == (201, "thanks\ufffd")
+
+
+def test_any_id_and_an_empty_body(stack, hookwell, redis, endpoint):
+    receiver = stack.receiver()
+    redis.add("q", id=" caf\u00e9 ", body="")
+    hookwell.drain(endpoint(receiver))
+    [call] = receiver.calls
+    assert is_signed(call) and "content-type" not in call.headers
+
+
+def test_fan_out_by_type_past_a_hung_endpoint(stack, hookwell, db, redis,
+                                              endpoint):
+    release = threading.Event()
+    hung = stack.receiver(lambda call: release.wait(60) and 200)
+    every, some = stack.receiver(), stack.receiver()
+    hookwell.start(config=endpoint(hung, "timeout = 1h", "hung")
+                   + endpoint(every, "", "every")
+                   + endpoint(some, "types = a.*, b_c", "some"))
+    types = ["a.x", "ax", "b_c", "bxc"]
+    redis.add_all("q", [entry(n, types[n % 4]) for n in range(400)])
+    eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),
+               600)
+    assert sorted(map(int, called(every))) == list(range(400))
+    assert sorted(map(int, called(some))) == list(range(0, 400, 2))
+    assert (len(hung.wait(32)), redis.length("q")) == (32, 0)
+    release.set()
+    hung.wait(400)
+
+
+@pytest.mark.parametrize("answer, note", [
+    (Answer(500, body=b"x" * (3 << 20)), {"status": 500,
+                                          "response": "x" * 256}),
+    (Answer(302, {"Location": "/elsewhere"}), {"status": 302}),
+    (None, {"code": "curl 52"}),
+], ids=["error", "redirect", "hangs up"])
+def test_failures_end_dead(stack, hookwell, db, redis, endpoint, answer, note):
+    receiver = stack.receiver(lambda call: answer)
+    redis.add_all("q", [entry("a")])
+    hookwell.start(config=endpoint(receiver, "attempts = 3"))
+    eventually(lambda: db.count("hookwell.deliveries WHERE state = 'dead'"))
+    assert [(call.path, call.headers["hookwell-attempt"])
+            for call in receiver.calls] == [("/hook", n) for n in "123"]
+    history = only_delivery(db).history
+    assert [h["attempt"] for h in history] == [1, 2, 3]
+    assert all(note.items() <= h.items() for h in history)
+
+
+def test_tls_is_verified(stack, hookwell, db, redis, endpoint):
+    receiver = stack.receiver(tls=stack.ca.issue())
+    config = endpoint(receiver, "attempts = 1")
+    redis.add_all("q", [entry("untrusted")])
+    hookwell.drain(config)
+    redis.add_all("q", [entry("trusted")])
+    hookwell.drain(config, env={"SSL_CERT_FILE": stack.ca.issue().ca})
+    assert states(db) == {"untrusted": "dead", "trusted": "done"}
+    assert called(receiver) == ["trusted"]
+
+
+@pytest.mark.parametrize("status, header, least", [
+    (429, lambda: "1", 1), (503, lambda: formatdate(time.time() + 3, True), 1),
+    (429, None, 0)], ids=["seconds", "date", "bare 429"])
+def test_being_told_to_wait_spends_nothing(stack, hookwell, db, redis,
+                                           endpoint, status, header, least):
+    receiver = stack.receiver(lambda call: 200 if receiver.calls[1:] else Answer(
+        status, {"Retry-After": header()} if header else {}))
+    redis.add_all("q", [entry("a")])
+    hookwell.start(config=endpoint(receiver, "attempts = 1"))
+    first, second = receiver.wait(2)
+    eventually(lambda: states(db), {"a": "done"})
+    assert second.time - first.time >= least
+    assert only_delivery(db).attempts == 0
+
+
+def test_an_outage_spends_nothing(stack, hookwell, db, redis, endpoint):
+    receiver = stack.receiver(lambda call: 503)
+    redis.add_all("q", map(entry, range(300)))
+    drainer = hookwell.start(config=endpoint(receiver, backoff="1h"))
+    drainer.wait_log("the destination is down")
+    eventually(lambda: db.value(
+        "SELECT probes >= 3 FROM hookwell.destinations"))
+    assert len(receiver.calls) < 100
+    receiver.respond = lambda call: 200
+    eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),
+               300)
+    assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0
+
+
+def test_a_long_call_is_made_once(stack, hookwell, db, redis, endpoint):
+    release = threading.Event()
+    receiver = stack.receiver(lambda call: release.wait(60) and 200)
+    for _ in range(2):
+        hookwell.start(config=endpoint(receiver,
+                                       "timeout = 2h\nclaim_after = 2s"))
+    redis.add_all("q", [entry("a")])
+    [call] = receiver.wait()
+    eventually(lambda: db.value(
+        "SELECT extract(epoch FROM expires_at) FROM hookwell.leases")
+        > call.time + 5)
+    release.set()
+    eventually(lambda: states(db), {"a": "done"})
+    assert called(receiver) == ["a"]
+
+
+def test_a_killed_drainer_s_call_is_repeated(stack, hookwell, db, redis,
+                                             endpoint):
+    receiver = stack.receiver()
+    config = endpoint(receiver, "claim_after = 1s")
+    drainer = hookwell.start(config=config)
+    receiver.respond = lambda call: drainer.kill() or 200
+    redis.add_all("q", [entry("a")])
+    receiver.wait()
+    drainer.wait()
+    receiver.respond = lambda call: 200
+    hookwell.drain("claim_after = 1s\n" + config)
+    assert (called(receiver), states(db)) == (["a", "a"], {"a": "done"})
+
+
+def test_order_and_concurrency_over_drainers(stack, hookwell, db, redis,
+                                             endpoint):
+    slots, accepted, excess = threading.Semaphore(3), [], []
+
+    def respond(call):
+        n = int(call.headers["webhook-id"])
+        if not slots.acquire(blocking=False):
+            excess.append(n)
+        time.sleep(0.002)
+        fails = n % 23 == 0 and called(receiver).count(str(n)) == 1
+        if not fails:
+            accepted.append(n)
+        slots.release()
+        return 500 if fails else 200
+
+    receiver = stack.receiver(respond)
+    for _ in range(3):
+        hookwell.start(config="[queue q]\nkey = json:/k\n"
+                       + endpoint(receiver, "concurrency = 3"))
+    redis.add_all("q", [entry(n, k=n % 10) for n in range(400)])
+    eventually(lambda: len(accepted), 400)
+    assert excess == []
+    for key in range(10):
+        assert [n for n in accepted if n % 10 == key] == list(
+            range(key, 400, 10))
+
+
+def test_rate(stack, hookwell, db, redis, endpoint):
+    receiver = stack.receiver()
+    for _ in range(2):
+        hookwell.start(config=endpoint(receiver, "rate = 40"))
+    began = time.time()
+    redis.add_all("q", map(entry, range(60)))
+    assert receiver.wait(60)[-1].time - began >= 1.3

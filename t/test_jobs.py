@@ -1,0 +1,228 @@
+"""Jobs and schedules, from the location to the destination."""
+
+import json
+import time
+
+import pytest
+
+from harness import Answer, eventually
+from harness.events import WEBHOOK_SECRET, effects, install_function, states
+
+APPLY = "backoff = 20ms\nattempts = 2\n[queue jobs]\napply = handle\n"
+FAILS = "IF e.type = 'bad' THEN RAISE 'no'; END IF;"
+
+
+@pytest.fixture
+def publish(nginx):
+    edge = nginx("""
+        location = /jobs {
+            hookwell        jobs;
+            hookwell_verify bearer;
+            hookwell_secret letmein;
+            hookwell_jobs   on;
+        }""")
+
+    def post(document):
+        if not isinstance(document, bytes):
+            document = json.dumps(document).encode()
+        reply = edge.post("/jobs", document,
+                          {"Authorization": "Bearer letmein"})
+        assert reply.status == 202, reply.body
+        return json.loads(reply.body)
+    return post
+
+
+def job(id, type="t", **more):
+    return {"id": id, "type": type, "payload": {}, **more}
+
+
+def endpoint(stack, name, receiver, settings=""):
+    secret = stack.file(f"{name}.secret", WEBHOOK_SECRET)
+    return (f"[endpoint jobs/{name}]\nurl = {receiver.url}\n"
+            f"secret_file = {secret}\n{settings}\n")
+
+
+def test_jobs_are_never_early(hookwell, db, publish):
+    install_function(hookwell, db)
+    began = time.time()
+    publish([job("soon", delay="1500ms"), job("now"),
+             job("later", at="2127-09-30T08:00:00+02:00"),
+             job("past", at="1969-01-01T00:00:00Z")])
+    hookwell.drain(APPLY)
+    assert {"now", "past"} <= set(effects(db))
+    hookwell.start(config=APPLY)
+    eventually(lambda: len(effects(db)), 3)
+    assert db.value("SELECT at FROM effects WHERE id = 'soon'"
+                    ).timestamp() >= began + 1.499
+    assert db.value("SELECT due_at::text FROM hookwell.deliveries "
+                    "WHERE state = 'waiting'") == "2127-09-30 06:00:00+00"
+
+
+def test_a_delayed_job_joins_its_key_when_due(hookwell, db, publish):
+    install_function(hookwell, db)
+    publish([job(id, payload={"k": 1}, **more) for id, more in [
+        ("far", {"delay": "1h"}), ("a", {}), ("b", {})]])
+    hookwell.drain(APPLY + "key = json:/k")
+    assert effects(db) == ["a", "b"]
+    publish(job("near", payload={"k": 1}, delay="1s"))
+    hookwell.start(config=APPLY + "key = json:/k")
+    eventually(lambda: effects(db), ["a", "b", "near"])
+
+
+def test_a_chain_runs_step_by_step(hookwell, db, publish):
+    install_function(hookwell, db, FAILS)
+    publish(b"""{"id": "c", "type": "t", "catch": {"type": "page"}, "then": [
+        {"type": "one", "payload": {"k" : 1.50}},
+        {"type": "two", "payload": {"k": "\\u0000"}}]}""")
+    hookwell.drain(APPLY + "key = json:/k")
+    assert effects(db) == ["c", "c:1", "c:2"]
+    assert db.sql("SELECT type, body, key FROM hookwell.events "
+                  "WHERE id = 'c:1'") == [("one", b'{"k" : 1.50}', "1.50")]
+    assert db.count("hookwell.jobs") == 0
+
+
+def test_catch_runs_once_and_a_redrive_goes_on(hookwell, db, publish):
+    install_function(hookwell, db, FAILS)
+    publish(job("c", then=[{"type": "bad"}, {"type": "t"}],
+                catch={"type": "page"}))
+    hookwell.start(config=APPLY)
+    eventually(lambda: effects(db), ["c", "c:catch"])
+    db.sql("SELECT hookwell.redrive('jobs', 'apply', 1)")
+    eventually(lambda: states(db)["c:1"], "dead")
+    install_function(hookwell, db)
+    db.sql("SELECT hookwell.redrive('jobs', 'apply', 1)")
+    eventually(lambda: effects(db), ["c", "c:catch", "c:1", "c:2"])
+
+
+def test_a_step_waits_for_every_destination(stack, hookwell, db, publish):
+    install_function(hookwell, db)
+    receivers = [stack.receiver(), stack.receiver()]
+    config = APPLY + "".join(endpoint(stack, f"e{n}", receiver)
+                             for n, receiver in enumerate(receivers))
+    for _ in range(2):
+        hookwell.start(config=config)
+    publish([job(f"j{n}", then=[{"type": "t"}] * 3) for n in range(50)])
+    eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),
+               50 * 4 * 3)
+    assert [len(r.calls) for r in receivers] == [200, 200]
+    assert db.count("""hookwell.deliveries d JOIN hookwell.deliveries next
+        ON next.id = d.id || ':1' AND next.finished_at < d.finished_at""") == 0
+
+
+def test_a_refused_step_fails_the_job_before_it(hookwell, db, publish):
+    install_function(hookwell, db)
+    db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'refused')")
+    publish([job("a", then=[{"type": "refused"}]), job("b")])
+    hookwell.start(config=APPLY)
+    eventually(lambda: states(db), {"a": "dead", "b": "done"})
+    assert effects(db) == ["b"]
+
+
+def test_a_job_that_nothing_takes_is_dead(stack, hookwell, db, publish):
+    receiver = stack.receiver()
+    publish(job("a", "unknown", catch={"type": "page"}))
+    hookwell.drain(endpoint(stack, "pager", receiver, "types = page"))
+    assert states(db) == {"a": "dead", "a:catch": "done"}
+
+
+def test_cancel(hookwell, db, publish):
+    install_function(hookwell, db)
+    config = APPLY + "key = json:/k"
+    publish({"cancel": "published-later"})
+    publish([job("done"), job("waits", delay="1h", payload={"k": 1})])
+    hookwell.drain(config)
+    publish(job("same-batch", payload={"k": 1}))
+    publish(job("behind", payload={"k": 1}))
+    for id in "same-batch", "waits", "done", "unknown", "chain:1":
+        publish({"cancel": id})
+    publish(job("published-later"))
+    hookwell.drain(config)
+    assert states(db) == {
+        "done": "done", "waits": "cancelled", "same-batch": "cancelled",
+        "behind": "done", "published-later": "done"}
+
+
+def test_cancelling_a_running_job_stops_its_retries(stack, hookwell, db,
+                                                    publish):
+    def respond(call):
+        publish({"cancel": "a"})
+        eventually(db.count, 2)
+        return 500
+
+    receiver = stack.receiver(respond)
+    publish(job("a"))
+    hookwell.start(config=endpoint(stack, "e", receiver, "backoff = 10ms"))
+    receiver.wait()
+    eventually(lambda: states(db), {"a": "cancelled"})
+    assert len(receiver.calls) == 1
+
+
+def test_a_batch_s_progress(hookwell, db, publish):
+    install_function(hookwell, db, FAILS)
+    reply = publish([job("a"), job("b", "bad"), {"type": "t", "delay": "1h"}])
+    publish(job("outside"))
+    hookwell.drain(APPLY + "attempts = 1")
+    assert dict(db.sql("""
+        SELECT id, state FROM hookwell.events
+        JOIN hookwell.deliveries USING (queue, id) WHERE job_batch = %s""",
+                       reply["batch"])) == dict(zip(
+                           reply["ids"], ["done", "dead", "waiting"]))
+
+
+def test_the_ugly_sequence(stack, hookwell, db, publish):
+    def respond(call):
+        if len(receiver.calls) == 1:
+            drainer.kill()
+            return 200
+        if len(receiver.calls) == 2:
+            return Answer(429, {"Retry-After": "1"})
+        return Answer(500, body=b"database is locked")
+
+    receiver = stack.receiver(respond)
+    config = ("claim_after = 1s\nbackoff = 20ms\nattempts = 2\n"
+              + endpoint(stack, "mailer", receiver))
+    drainer = hookwell.start(config=config)
+    for _ in range(2):
+        publish(job("reminder:42"))
+    drainer.wait()
+    hookwell.start(config=config)
+    eventually(lambda: states(db), {"reminder:42": "dead"})
+
+    history = db.value("SELECT history FROM hookwell.deliveries")
+    assert [(h["status"], h.get("attempt")) for h in history] == [
+        (429, None), (500, 1), (500, 2)]
+    receiver.respond = lambda call: 200
+    assert db.value("SELECT hookwell.redrive('jobs', 'mailer', 10)") == 1
+    eventually(lambda: states(db), {"reminder:42": "done"})
+    assert [c.headers["webhook-id"] for c in receiver.calls] == (
+        ["reminder:42"] * 5)
+
+
+def schedule(settings):
+    return APPLY + ("[schedule report]\nqueue = jobs\ntype = cleanup\n"
+                    'payload = {"days": 3}\n' + settings)
+
+
+@pytest.mark.parametrize("missed, ticks", [("once", 1), ("skip", 0)])
+def test_missed_ticks(hookwell, db, missed, ticks):
+    install_function(hookwell, db)
+    config = schedule("cron = 30 4 29 feb *\ntimezone = Asia/Tokyo\n"
+                      f"missed = {missed}")
+    hookwell.drain(config)
+    assert db.count() == 0
+
+    db.sql("UPDATE hookwell.schedules SET last_tick = '2001-01-01'")
+    drainers = [hookwell.start("drain", "--until-empty", config=config)
+                for _ in range(3)]
+    assert [drainer.wait() for drainer in drainers] == [0, 0, 0]
+    assert [(row.id[:7], row.id[11:], row.payload)
+            for row in db.sql("SELECT * FROM effects")] == [
+        ("report:", "-02-28T19:30:00Z", {"days": 3})] * ticks
+
+
+def test_a_tick_on_time_is_not_skipped(hookwell, db):
+    install_function(hookwell, db)
+    db.sql("INSERT INTO hookwell.schedules VALUES ('report', '2001-01-01')")
+    hookwell.start(config=schedule("cron = * * * * *\nmissed = skip"))
+    eventually(lambda: db.count("hookwell.events WHERE type = 'cleanup'"))
+    eventually(lambda: effects(db))
