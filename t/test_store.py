@@ -134,7 +134,7 @@ def test_payload_may_be_left_out(hookwell, db, redis):
 
 
 def test_batch_size_and_batch_wait(hookwell, db, redis):
-    hookwell.start(config="batch_size = 10\nbatch_wait = 1h\nconnections = 2")
+    hookwell.start(config="batch_size = 10\nbatch_wait = 1m\nconnections = 2")
     for n in range(25):
         redis.add("q", **entry(n))
     eventually(db.count, 20)
