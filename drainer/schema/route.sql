@@ -1,7 +1,7 @@
 -- Records a delivery of each event to each destination (or the one named)
 -- that takes it and has none yet. Events come in stream order; dues are
--- milliseconds since 1970, or null for now. Returns how many it recorded.
-CREATE FUNCTION hookwell.route(q text, ids text[], types text[], keys text[],
+-- milliseconds since 1970, or past for now. Returns how many it recorded.
+CREATE FUNCTION hookwell.route(q text, ids text[], kinds text[], keys text[],
                                dues bigint[], only_to text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
@@ -29,11 +29,11 @@ BEGIN
                  row_number() OVER (PARTITION BY t.name, e.key COLLATE "C",
                                     delayed ORDER BY e.n) AS nth
           FROM hookwell.destinations t,
-               unnest(ids, types, keys, dues)
+               unnest(ids, kinds, keys, dues)
                    WITH ORDINALITY e (id, type, key, due, n),
-               LATERAL (SELECT greatest(to_timestamp(due / 1e3), now()),
-                               coalesce(to_timestamp(due / 1e3) > now(), false)
-                       ) timing (due_at, delayed)
+               LATERAL (SELECT greatest(to_timestamp(due / 1000::float8), now())
+                       ) timing (due_at),
+               LATERAL (SELECT due_at > now()) waiting (delayed)
           WHERE t.queue = q AND t.name = coalesce(only_to, t.name)
             AND (t.types IS NULL OR coalesce(e.type, '') LIKE ANY (t.types))
             AND NOT EXISTS (
