@@ -33,7 +33,7 @@ void reaper_run(struct worker *worker)
 static int prune(struct worker *worker, const char *name,
                  const struct policy *policy, struct error *err)
 {
-    int64_t after = INT64_MIN;
+    int64_t after = 0;
 
     while (worker_runs(worker)) {
         int64_t began = monotonic_ms();

@@ -133,17 +133,17 @@ CREATE TYPE hookwell.claimed AS (
 
 CREATE FUNCTION hookwell.describe(q text, picked tid[])
 RETURNS SETOF hookwell.claimed LANGUAGE plpgsql AS $$
-DECLARE
-    jobs boolean := EXISTS (SELECT FROM hookwell.jobs WHERE queue = q);
 BEGIN
     RETURN QUERY
     SELECT d.id, d.key, d.attempts,
            CASE WHEN d.reserved THEN 'missing'
-                WHEN jobs AND d.history -> -1 ->> 'action' IS NULL
+                WHEN EXISTS (SELECT FROM hookwell.jobs j
+                             WHERE j.queue = q AND j.cancels = d.id OFFSET 0)
+                     AND d.history -> -1 ->> 'action' IS NULL
                      AND hookwell.is_cancelled(q, d.id) THEN 'cancelled'
                 ELSE 'run' END,
-           jobs AND EXISTS (SELECT FROM hookwell.jobs j
-                            WHERE j.queue = q AND j.id = d.id OFFSET 0),
+           EXISTS (SELECT FROM hookwell.jobs j
+                   WHERE j.queue = q AND j.id = d.id OFFSET 0),
            d.alone
     FROM unnest(picked) p,
     LATERAL (SELECT id, key, attempts, reserved, alone, history

@@ -35,7 +35,10 @@ BEGIN
           FROM unnest(ids, jobs) e (id, job)) named,
     LATERAL (SELECT id, destination FROM hookwell.deliveries
              WHERE queue = q AND id = named.id AND finished_at IS NULL
-               AND hookwell.is_cancelled(q, named.id) OFFSET 0) d
+             OFFSET 0) d
+    WHERE EXISTS (SELECT FROM hookwell.jobs
+                  WHERE queue = q AND cancels = named.id OFFSET 0)
+      AND hookwell.is_cancelled(q, d.id)
     GROUP BY d.destination;
 END $$;
 

@@ -68,7 +68,8 @@ DECLARE
 BEGIN
     SELECT array_agg(id), max(seq) INTO ids, last
     FROM (SELECT id, seq, stored_at FROM hookwell.events
-          WHERE queue = q AND seq > after ORDER BY seq LIMIT 500) step
+          WHERE queue = q AND seq > after AND seq > 0
+          ORDER BY seq LIMIT 500) step
     WHERE stored_at < cutoff;
     IF last IS NULL THEN
         RETURN NULL;

@@ -26,7 +26,9 @@ CREATE TABLE hookwell.events (
     payload     jsonb,
     PRIMARY KEY (queue, id)
 );
-CREATE INDEX events_seq ON hookwell.events (queue, seq);
+-- The condition is always true. It keeps the planner from using this index to
+-- look an id up, as it would while it believes a queue to be empty.
+CREATE INDEX events_seq ON hookwell.events (queue, seq) WHERE seq > 0;
 CREATE INDEX events_job_batch ON hookwell.events (job_batch)
     WHERE job_batch IS NOT NULL;
 
@@ -80,7 +82,7 @@ CREATE TABLE hookwell.deliveries (
     reserved    boolean NOT NULL DEFAULT false, -- its event is not stored yet
     alone       boolean NOT NULL DEFAULT false, -- shares no transaction
     holder      bigint, -- the drainer that is calling an endpoint with it
-    PRIMARY KEY (queue, id, destination)
+    PRIMARY KEY (id, queue, destination) -- id first: no use for other searches
 ) WITH (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.02,
         autovacuum_vacuum_threshold = 10000);
 CREATE SEQUENCE hookwell.places;
@@ -107,9 +109,9 @@ CREATE TABLE hookwell.jobs (
     id      text COLLATE "C" NOT NULL,
     job     jsonb NOT NULL,
     cancels text COLLATE "C" GENERATED ALWAYS AS (job ->> 'cancel') STORED,
-    PRIMARY KEY (queue, id)
+    PRIMARY KEY (id, queue)
 );
-CREATE INDEX jobs_cancels ON hookwell.jobs (queue, cancels)
+CREATE INDEX jobs_cancels ON hookwell.jobs (cancels, queue)
     WHERE cancels IS NOT NULL;
 
 CREATE TABLE hookwell.schedules (
