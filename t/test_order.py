@@ -41,7 +41,7 @@ def test_order_holds_through_failures_and_claims(hookwell, db, redis):
         if start % 900 == 0:
             drainers[chance.randrange(3)].kill()
             for drainer in drainers:
-                if not drainer.alive():
+                if not drainer.alive:
                     drainer.start()
     eventually(lambda: len(effects(db)), 3000)
     assert len(set(effects(db))) == 3000

@@ -40,7 +40,8 @@ bool isolation_refused(struct isolation *it, size_t suspect)
         it->clean = it->limit = 0;
         it->start++;
     } else {
-        it->suspect = suspect;
+        /* Rows are not copied in this order, so a hint may skip offenders. */
+        it->suspect = it->limit > it->start ? NO_SUSPECT : suspect;
         it->limit = it->start + it->size;
     }
     plan(it);
