@@ -60,6 +60,15 @@ enum { HW_FORM_FIELDS_MAX = 10000 };
 bool hw_form_sorted(const struct hw_form *form, const struct hw_pool *pool,
                     struct hw_pair **fields, size_t *count);
 
+/* What follows a URL's '?', or absent. */
+static inline struct hw_str hw_url_query(struct hw_str url)
+{
+    struct hw_str before;
+
+    hw_str_split(&url, '?', &before);
+    return url;
+}
+
 /* The first field of that name, or absent. Returns false if memory runs out. */
 bool hw_query_get(const struct hw_pool *pool, struct hw_str query,
                   struct hw_str name, struct hw_str *value);

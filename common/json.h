@@ -12,6 +12,8 @@
 #include "common/step.h"
 #include "common/text.h"
 
+#define HW_JSON_TYPE "application/json"
+
 /* Text with deeper nesting, or a longer number, does not count as JSON. */
 enum { HW_JSON_DEPTH_MAX = 5000, HW_JSON_NUMBER_MAX = 256 * 1024 };
 

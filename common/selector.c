@@ -127,17 +127,21 @@ bool hw_selectors_parse(struct hw_selectors *list, struct hw_str text,
     return true;
 }
 
-struct hw_str hw_id_safe(const struct hw_pool *pool, struct hw_str bytes)
+struct hw_str hw_id_hash(const struct hw_pool *pool, struct hw_str bytes)
 {
+    struct hw_digest digest = hw_sha256(bytes);
     struct hw_text text = { .pool = pool };
-    struct hw_digest digest;
 
-    if (bytes.len <= HW_ID_MAX && hw_is_text(bytes)) {
-        return bytes.len == 0 ? hw_cstr("") : bytes;
-    }
-    digest = hw_sha256(bytes);
     hw_encode(&text, HW_HEX, hw_digest_str(&digest));
     return hw_text_str(&text);
+}
+
+struct hw_str hw_id_safe(const struct hw_pool *pool, struct hw_str bytes)
+{
+    if (bytes.len > HW_ID_MAX || !hw_is_text(bytes)) {
+        return hw_id_hash(pool, bytes);
+    }
+    return bytes.len == 0 ? hw_cstr("") : bytes;
 }
 
 static void add_escaped(struct hw_text *text, struct hw_str part)

@@ -115,5 +115,6 @@ bool hw_id_make_indexed(const struct hw_pool *pool, struct hw_selectors list,
  * if memory runs out.
  */
 struct hw_str hw_id_safe(const struct hw_pool *pool, struct hw_str bytes);
+struct hw_str hw_id_hash(const struct hw_pool *pool, struct hw_str bytes);
 
 #endif

@@ -16,7 +16,7 @@
 
 /* A cause and its fix, in one line without a final full stop. */
 struct hw_error {
-    char text[256];
+    char text[320];
 };
 
 #define HW_OUT_OF_MEMORY "out of memory"
