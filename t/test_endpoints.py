@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import signal
 import threading
 import time
 from email.utils import formatdate
@@ -175,10 +176,10 @@ def test_a_killed_drainer_s_call_is_repeated(stack, hookwell, db, redis,
     receiver = stack.receiver()
     config = endpoint(receiver, "claim_after = 1s")
     drainer = hookwell.start(config=config)
-    receiver.respond = lambda call: drainer.kill() or 200
+    receiver.respond = lambda call: drainer.signal(signal.SIGKILL) or 200
     redis.add_all("q", [entry("a")])
     receiver.wait()
-    drainer.wait()
+    drainer.kill()
     receiver.respond = lambda call: 200
     hookwell.drain("claim_after = 1s\n" + config)
     assert (called(receiver), states(db)) == (["a", "a"], {"a": "done"})

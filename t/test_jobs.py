@@ -1,6 +1,7 @@
 """Jobs and schedules, from the location to the destination."""
 
 import json
+import signal
 import time
 
 import pytest
@@ -172,7 +173,7 @@ def test_a_batch_s_progress(hookwell, db, publish):
 def test_the_ugly_sequence(stack, hookwell, db, publish):
     def respond(call):
         if len(receiver.calls) == 1:
-            drainer.kill()
+            drainer.signal(signal.SIGKILL)
             return 200
         if len(receiver.calls) == 2:
             return Answer(429, {"Retry-After": "1"})
@@ -184,7 +185,8 @@ def test_the_ugly_sequence(stack, hookwell, db, publish):
     drainer = hookwell.start(config=config)
     for _ in range(2):
         publish(job("reminder:42"))
-    drainer.wait()
+    receiver.wait()
+    drainer.kill()
     hookwell.start(config=config)
     eventually(lambda: states(db), {"reminder:42": "dead"})
 

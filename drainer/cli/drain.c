@@ -27,9 +27,9 @@ const struct command drain_command = {
             { 0 } },
     .examples =
         (const struct cli_example[]){
-            { "Store every queue",
-              "REDIS_URL=redis://127.0.0.1:6379 DATABASE_URL=postgresql:///shop "
-              "\\\n    hookwell drain" },
+            { "Store every queue", "REDIS_URL=redis://127.0.0.1:6379 "
+                                   "DATABASE_URL=postgresql:///shop "
+                                   "\\\n    hookwell drain" },
             { "Also call the functions and endpoints that a file names",
               "hookwell drain -c /etc/hookwell/hookwell.conf" },
             { 0 } },

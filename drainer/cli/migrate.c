@@ -84,7 +84,8 @@ static int run(const struct invocation *call, struct error *err)
         return cli_usage(call, err, "--grant needs --print");
     } else {
         config = cli_config(call, err);
-        rc = config != NULL ? migrate(config, cli_flag(call, "adopt"), err) : -1;
+        rc =
+            config != NULL ? migrate(config, cli_flag(call, "adopt"), err) : -1;
         config_free(config);
     }
     return rc == 0 ? EXIT_FINE : EXIT_FAILED;
@@ -96,7 +97,8 @@ const struct command migrate_command = {
     .description = "A drainer does this by itself, if its role may.",
     .options =
         (const struct cli_option[]){
-            { .name = "print", .help = "print the SQL, and connect to nothing" },
+            { .name = "print",
+              .help = "print the SQL, and connect to nothing" },
             { .name = "grant",
               .value = "ROLE",
               .help = "with --print: add the rights that a drainer needs" },

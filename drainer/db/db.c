@@ -123,12 +123,9 @@ static int report(struct db *db, struct error *err)
 int db_connect(struct db *db, struct error *err)
 {
     /* The URL overrides what comes before it. */
-    const char *names[] = { "connect_timeout",
-                            "target_session_attrs",
-                            "fallback_application_name",
-                            "dbname",
-                            "client_encoding",
-                            NULL };
+    const char *names[] = { "connect_timeout",           "target_session_attrs",
+                            "fallback_application_name", "dbname",
+                            "client_encoding",           NULL };
     const char *values[] = { "5", "read-write", "hookwell", db->url, "UTF8" };
 
     if (db->conn == NULL) {

@@ -50,10 +50,10 @@ int agenda_read(struct drainer *drainer, struct arena *arena,
             agenda->errands[agenda->count++] = (struct errand){
                 .to = destination_of(queue, db_text(rows, i, NAME)),
                 .due = db_int(rows, i, DUE),
-                .wait_ms = PQgetisnull(rows, i, WAIT_MS)
-                               ? AGENDA_IDLE_MS
-                               : min_ms(db_int(rows, i, WAIT_MS),
-                                        AGENDA_IDLE_MS),
+                .wait_ms =
+                    PQgetisnull(rows, i, WAIT_MS)
+                        ? AGENDA_IDLE_MS
+                        : min_ms(db_int(rows, i, WAIT_MS), AGENDA_IDLE_MS),
                 .gated = db_int(rows, i, GATED),
                 .down = db_int(rows, i, DOWN),
             };

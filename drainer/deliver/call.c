@@ -244,10 +244,10 @@ void call_conclude(struct call *call, CURLcode result)
     if (call->response_bytes > 0) {
         hw_text_puts(&note, ",\"response\":");
         hw_json_add_string(
-            &note, hw_str(call->response,
-                          call->response_bytes < RESPONSE_KEPT_BYTES
-                              ? call->response_bytes
-                              : RESPONSE_KEPT_BYTES));
+            &note,
+            hw_str(call->response, call->response_bytes < RESPONSE_KEPT_BYTES
+                                       ? call->response_bytes
+                                       : RESPONSE_KEPT_BYTES));
     }
     hw_text_puts(&note, "}");
     call->delivery.note = arena_string(&call->arena, hw_text_str(&note));

@@ -147,8 +147,8 @@ void deliveries_report(struct drainer *drainer, const struct destination *to,
             || delivery->outcome == OUTCOME_ALONE) {
             continue;
         }
-        subject.id = delivery->fate == FATE_DOWN ? hw_str(NULL, 0)
-                                                 : delivery->id;
+        subject.id =
+            delivery->fate == FATE_DOWN ? hw_str(NULL, 0) : delivery->id;
         log_error(&subject,
                   delivery->fate == FATE_DEAD   ? "dead"
                   : delivery->fate == FATE_DOWN ? "the destination is down"

@@ -111,7 +111,8 @@ static void keep_busy(struct exchange *exchange, const struct calls *calls)
 {
     const struct call *call;
 
-    TAILQ_FOREACH (call, calls, link) {
+    TAILQ_FOREACH(call, calls, link)
+    {
         array_add(&exchange->busy, call->delivery.id);
         exchange->bytes -= (int64_t) call->body.len;
     }
@@ -135,7 +136,8 @@ static void plan(struct clerk *clerk, struct account *account,
     keep_busy(exchange, &account->outlet.running);
     pthread_mutex_unlock(&clerk->caller.lock);
 
-    TAILQ_FOREACH (call, &account->unsettled, link) {
+    TAILQ_FOREACH(call, &account->unsettled, link)
+    {
         ended->items = arena_grow(&exchange->arena, ended->items, ended->count,
                                   sizeof(struct delivery *));
         ended->items[ended->count++] = &call->delivery;
@@ -223,7 +225,8 @@ static void break_chains(struct account *account, const struct error *why)
 {
     struct call *call;
 
-    TAILQ_FOREACH (call, &account->unsettled, link) {
+    TAILQ_FOREACH(call, &account->unsettled, link)
+    {
         struct delivery *delivery = &call->delivery;
 
         if (delivery->chained && sqlstate_in(why, SQLSTATE_RULES_DIFFER)) {
@@ -241,7 +244,8 @@ static void break_chains(struct account *account, const struct error *why)
 static void deal(struct clerk *clerk, struct account *account)
 {
     const struct backoff pause = { 20, 1000 };
-    struct subject subject = { account->to.queue->name, account->to.name,
+    struct subject subject = { account->to.queue->name,
+                               account->to.name,
                                { 0 } };
     int64_t began = monotonic_ms();
     struct exchange exchange = { 0 };

@@ -205,8 +205,8 @@ static void supervise(struct supervisor *self, bool until_empty)
     if (until_empty && !(redis = catalog_client(drainer->config, &err))) {
         drainer_abort(drainer, &err);
     }
-    while (!bell_wait(&drainer->stop, &heard,
-                      until_empty ? EMPTY_POLL_MS : 200)) {
+    while (
+        !bell_wait(&drainer->stop, &heard, until_empty ? EMPTY_POLL_MS : 200)) {
         if (atomic_exchange(&self->reload, false)) {
             reload(self);
         }

@@ -59,8 +59,8 @@ static struct hw_str read_headers(struct event *event, struct hw_str given,
     struct hw_json_find type = { .pointer = HW_LITERAL("/content-type") };
     struct hw_text wrapped = { .pool = pool };
 
-    event->headers = object_of(given.len > 0 ? given : hw_cstr("{}"), &type, 1,
-                               pool);
+    event->headers =
+        object_of(given.len > 0 ? given : hw_cstr("{}"), &type, 1, pool);
     if (event->headers.data != NULL) {
         return decoded(type.value, pool);
     }

@@ -34,10 +34,10 @@ void lanes_follow(struct lanes *lanes, struct strings names,
     size_t named = 0;
 
     while (old < lanes->count || named < names.count) {
-        int order = old == lanes->count    ? 1
-                    : named == names.count ? -1
-                                           : strcmp(lanes->items[old]->name,
-                                                    names.items[named]);
+        int order = old == lanes->count ? 1
+                    : named == names.count
+                        ? -1
+                        : strcmp(lanes->items[old]->name, names.items[named]);
         struct lane *lane = order > 0 ? lane_new(names.items[named], like)
                                       : lanes->items[old++];
         const struct queue *queue = config_queue(config, lane->name);

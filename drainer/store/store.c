@@ -207,7 +207,8 @@ static int poll_lanes(struct store *store, struct lanes from, int64_t count,
         rc |= take_reply(store, (struct lanes){ &from.items[i], 1 }, count,
                          replies[i], epoch, err);
     }
-    store->poll_ms = store->worked ? 1 : min_ms(2 * store->poll_ms, POLL_MS_MAX);
+    store->poll_ms =
+        store->worked ? 1 : min_ms(2 * store->poll_ms, POLL_MS_MAX);
     if (!store->worked) {
         worker_pause(store->worker, min_ms(wait_ms, store->poll_ms));
     }
@@ -243,8 +244,8 @@ static int read_quiet_lanes(struct store *store, struct error *err)
         worker_pause(store->worker, until - now);
         return 0;
     }
-    count = min_ms(count,
-                   max_ms(count / (int64_t) quiet.count, SHARED_READ_MIN));
+    count =
+        min_ms(count, max_ms(count / (int64_t) quiet.count, SHARED_READ_MIN));
     if (quiet.count > 1 && !redis_is_one_shard(store->redis)) {
         return poll_lanes(store, quiet, count, until - now, err);
     }

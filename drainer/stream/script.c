@@ -6,7 +6,7 @@
 extern const char stream_prelude_lua[];
 
 /* In the order in which the prelude names them. */
-static const char *const suffixes[] = { "",      ":attempts", ":retry",
+static const char *const suffixes[] = { "",         ":attempts", ":retry",
                                         ":history", ":dead",     ":failing",
                                         ":state" };
 
