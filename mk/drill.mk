@@ -8,3 +8,12 @@ drill: runnable
 	@$(RUN) drill $(if $(FAULTS),--faults $(FAULTS)) \
 	    $(if $(EVENTS),--events $(EVENTS)) $(if $(SEED),--seed $(SEED)) \
 	    $(if $(ONLY),--only $(ONLY)) $(if $(QUEUES),--queues $(QUEUES))
+
+# A build with a planted fault, for the test that the drill can fail.
+units: $(BUILD)/early-ack/hookwell
+
+$(BUILD)/early-ack/hookwell: $(MAIN) $(BUILD)/obj/t/drill/early_ack.c.o \
+                             $(BUILD)/libhookwell.a
+	@mkdir -p $(@D)
+	@ln -sf ../$(notdir $(MODULE)) $(@D)
+	$(CC) $(HW_CFLAGS) $(LDFLAGS) -Wl,--wrap=batch_store -o $@ $^ $(HW_LIBS)

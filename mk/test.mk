@@ -1,5 +1,5 @@
 # make test [TESTS="pytest arguments"]   see t/README.md
-# make units                             only builds the cmocka programs
+# make units                             only builds the tests' C programs
 # make packages                          only installs what `make test` needs
 
 # Debian's, which sees Debian's modules; the one on PATH may be another.

@@ -62,9 +62,9 @@ def measure(rows: list[Row], rounds: int, size: float) -> Results:
                     figures = trial.function(stack, size, **dict(trial.options))
                 results[trial].append(figures)
                 said = shown(figures[row.figure], row.figure)
-            except AssertionError as error:
+            except Exception as error:  # The other trials are still of use.
                 del results[trial]
-                said = f"{verdict(False)}: {error}"
+                said = f"{verdict(False)}: {type(error).__name__}: {error}"
             print(f"  {row.name:<26}{trial.label:<12}{said:>12}"
                   f"  ({time.monotonic() - began:.0f} s)")
     return results

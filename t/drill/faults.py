@@ -96,13 +96,12 @@ def reload_nginx(rig: Rig, dice: random.Random) -> bool:
 
 
 def fill_redis(rig: Rig, dice: random.Random) -> bool:
-    def refusals() -> int:
-        errors = rig.redis.client.info("errorstats")
-        return errors.get("errorstat_OOM", {"count": 0})["count"]
+    def refusals() -> object:
+        return rig.redis.client.info("errorstats").get("errorstat_OOM")
 
     before = refusals()
     rig.redis.client.config_set("maxmemory", 1)
-    eventually(lambda: refusals() > before, what="a full Redis to refuse")
+    eventually(lambda: refusals() != before, what="a full Redis to refuse")
     time.sleep(dice.uniform(0, 0.2))
     rig.redis.client.config_set("maxmemory", 0)
     return True
