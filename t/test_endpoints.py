@@ -131,8 +131,12 @@ def test_tls_is_verified(stack, hookwell, db, redis, endpoint):
     (429, None, 0)], ids=["seconds", "date", "bare 429"])
 def test_being_told_to_wait_spends_nothing(stack, hookwell, db, redis,
                                            endpoint, status, header, least):
-    receiver = stack.receiver(lambda call: 200 if receiver.calls[1:] else Answer(
-        status, {"Retry-After": header()} if header else {}))
+    def respond(call):
+        if len(receiver.calls) > 1:
+            return 200
+        return Answer(status, {"Retry-After": header()} if header else {})
+
+    receiver = stack.receiver(respond)
     redis.add_all("q", [entry("a")])
     hookwell.start(config=endpoint(receiver, "attempts = 1"))
     first, second = receiver.wait(2)

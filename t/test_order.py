@@ -137,13 +137,15 @@ def test_shuffled_updates_leave_latest_right(hookwell, db, redis):
 
 @pytest.mark.parametrize("batch_size", [1, 100])
 def test_ties_go_by_rank_then_arrival(hookwell, db, redis, batch_size):
-    redis.add_all("q", [
-        entry("a1", "s.created", k="a", v=5), entry("a2", "s.updated", k="a", v=5),
-        entry("b1", "s.updated", k="b", v=5), entry("b2", "s.created", k="b", v=5),
-        entry("c1", "s.deleted", k="c", v=5), entry("c2", "s.updated", k="c", v=5),
-        entry("d1", "s.updated", k="d", v=5), entry("d2", "s.updated", k="d", v=5),
-        entry("e1", "s.deleted", k="e", v=9), entry("e2", "s.created", k="e", v=10),
-        entry("f1", k="f", v="10"), entry("f2", k="f", v=9.5)])
+    pairs = {"a": [("created", 5), ("updated", 5)],
+             "b": [("updated", 5), ("created", 5)],
+             "c": [("deleted", 5), ("updated", 5)],
+             "d": [("updated", 5), ("updated", 5)],
+             "e": [("deleted", 9), ("created", 10)],
+             "f": [("updated", "10"), ("updated", 9.5)]}
+    redis.add_all("q", [entry(f"{key}{n}", f"s.{verb}", k=key, v=version)
+                        for key, pair in pairs.items()
+                        for n, (verb, version) in enumerate(pair, 1)])
     hookwell.drain(VERSIONED + "rank = *.created, *, *.deleted\n"
                    f"batch_size = {batch_size}")
     assert sorted(latest(db).values()) == ["a2", "b1", "c1", "d2", "e2", "f1"]

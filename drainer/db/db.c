@@ -400,11 +400,12 @@ const char *db_error_field(const struct db *db, int field)
 
 int64_t db_int(const PGresult *result, int row, int column)
 {
-    struct hw_str bytes = db_str(result, row, column);
-    uint64_t value = bytes.len > 0 && (bytes.data[0] & 0x80) ? UINT64_MAX : 0;
+    const char *bytes = PQgetvalue(result, row, column);
+    int len = PQgetlength(result, row, column);
+    uint64_t value = len > 0 && (bytes[0] & 0x80) ? UINT64_MAX : 0;
 
-    for (size_t i = 0; i < bytes.len; i++) {
-        value = value << 8 | (uint8_t) bytes.data[i];
+    for (int i = 0; i < len; i++) {
+        value = value << 8 | (uint8_t) bytes[i];
     }
     return (int64_t) value;
 }

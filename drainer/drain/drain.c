@@ -242,7 +242,7 @@ static int run(struct supervisor *self, bool until_empty, struct error *err)
             pthread_join(drainer->workers[i].thread, NULL);
         }
     }
-    pthread_kill(listener, SIGTERM);
+    pthread_kill(listener, SIGINT);
     pthread_join(listener, NULL);
     *err = drainer->abort_reason;
     return drainer->aborted ? -1 : 0;

@@ -228,15 +228,18 @@ BEGIN
     RETURN QUERY
     WITH fitting AS (
         SELECT * FROM (
-            SELECT c.*, e.type, e.headers, e.body,
+            SELECT c.*, e.*,
                    sum(length(e.body)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING
                                              AND 1 PRECEDING) AS before
-            FROM hookwell.describe(q, picked) c
-            LEFT JOIN hookwell.events e ON e.queue = q AND e.id = c.id) sized
-        WHERE coalesce(before, 0) < bytes)
-    UPDATE hookwell.deliveries d SET holder = me FROM fitting f
-    WHERE d.queue = q AND d.id = f.id AND d.destination = dest
-    RETURNING f.id, f.key, f.attempts,
-              CASE WHEN f.body IS NULL THEN 'missing' ELSE f.verdict END,
-              f.chained, f.alone, f.type, f.headers::text, f.body, slots;
+            FROM hookwell.describe(q, picked) c LEFT JOIN LATERAL (
+                SELECT e.type, e.headers, e.body FROM hookwell.events e
+                WHERE e.queue = q AND e.id = c.id OFFSET 0) e ON true) sized
+        WHERE coalesce(before, 0) < bytes),
+    marked AS (
+        UPDATE hookwell.deliveries d SET holder = me
+        WHERE d.ctid = ANY (picked[:(SELECT count(*) FROM fitting)]))
+    SELECT f.id, f.key, f.attempts,
+           CASE WHEN f.body IS NULL THEN 'missing' ELSE f.verdict END,
+           f.chained, f.alone, f.type, f.headers::text, f.body, slots
+    FROM fitting f;
 END $$;

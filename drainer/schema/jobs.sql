@@ -58,9 +58,9 @@ BEGIN
     -- Two destinations may end together. The second to get this lock sees
     -- what the first did.
     FOR ended IN
-        SELECT j.* FROM unnest(ids) e, hookwell.jobs j
-        WHERE j.queue = q AND j.id = e AND j.cancels IS NULL
-        ORDER BY j.id FOR UPDATE OF j
+        SELECT * FROM hookwell.jobs j
+        WHERE j.queue = q AND j.id = ANY (ids) AND j.cancels IS NULL
+        ORDER BY j.id FOR UPDATE
     LOOP
         state := ARRAY(SELECT DISTINCT d.state FROM hookwell.deliveries d
                        WHERE d.queue = q AND d.id = ended.id);

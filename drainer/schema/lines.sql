@@ -30,16 +30,18 @@ END $$;
 CREATE FUNCTION hookwell.line_up(q text, dest text, ids text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    keys text[];
+    places jsonb;
+    keys   text[];
 BEGIN
     PERFORM hookwell.lock_lines(q);
+    SELECT jsonb_object_agg(e, nextval('hookwell.places')) INTO places
+    FROM unnest(ids) e;
     WITH joined AS (
-        UPDATE hookwell.deliveries d SET place = given.place, held = true
-        FROM (SELECT e AS id, nextval('hookwell.places') AS place
-              FROM unnest(ids) e) given
-        WHERE d.queue = q AND d.id = given.id AND d.destination = dest
-          AND d.key IS NOT NULL AND d.place IS NULL AND d.state = 'waiting'
-        RETURNING d.key)
+        UPDATE hookwell.deliveries
+        SET place = (places -> id)::bigint, held = true
+        WHERE queue = q AND id = ANY (ids) AND destination = dest
+          AND key IS NOT NULL AND place IS NULL AND state = 'waiting'
+        RETURNING key)
     SELECT array_agg(key) INTO keys FROM joined;
     PERFORM hookwell.promote(q, dest, keys);
 END $$;
@@ -73,10 +75,10 @@ BEGIN
         SET state = 'cancelled', finished_at = clock_timestamp(),
             place = NULL, held = false
         WHERE ctid = ANY (ARRAY(
-            SELECT d.ctid FROM unnest(ids) e, hookwell.deliveries d
-            WHERE d.queue = q AND d.id = e AND d.destination = dest
-              AND d.state IN ('waiting', 'dead') AND d.holder IS NULL
-            FOR UPDATE OF d SKIP LOCKED))
+            SELECT ctid FROM hookwell.deliveries
+            WHERE queue = q AND id = ANY (ids) AND destination = dest
+              AND state IN ('waiting', 'dead') AND holder IS NULL
+            FOR UPDATE SKIP LOCKED))
         RETURNING key)
     SELECT array_agg(key) INTO keys FROM withdrawn;
     PERFORM hookwell.promote(q, dest, array_remove(keys, NULL));
@@ -92,12 +94,11 @@ DECLARE
     revived integer;
 BEGIN
     PERFORM hookwell.lock_lines(q);
-    UPDATE hookwell.deliveries d
+    UPDATE hookwell.deliveries
     SET state = 'waiting', attempts = 0, due_at = now(), finished_at = NULL,
         history = hookwell.noted(history, jsonb_build_object('action', why))
-    FROM unnest(ids) e
-    WHERE d.queue = q AND d.id = e AND d.destination = dest
-      AND d.state = ANY (states);
+    WHERE queue = q AND id = ANY (ids) AND destination = dest
+      AND state = ANY (states);
     GET DIAGNOSTICS revived = ROW_COUNT;
     PERFORM hookwell.line_up(q, dest, ids);
     RETURN revived;

@@ -1,6 +1,8 @@
 -- The functions above reach a few rows by index, in tables that grow from
 -- nothing to millions between two runs of ANALYZE. A plan made while one was
--- empty must stay good, so the planner gets no other choice.
+-- empty must stay good, so the planner gets no other choice. For the same
+-- reason they never join a list to a table, but use = ANY, or a LATERAL
+-- subquery that OFFSET 0 keeps in its place.
 DO $$
 DECLARE
     f regprocedure;

@@ -38,10 +38,11 @@ BEGIN
         t.probes := 0;
     ELSIF t.down_since IS NULL THEN
         t.failing := earlier || ARRAY(
-            SELECT r.id FROM unnest(failures) r, hookwell.deliveries d
-            WHERE d.queue = q AND d.id = r.id AND d.destination = dest
-              AND r.id <> ALL (earlier) AND NOT coalesce(d.history -> -1
-                  @> (r.note - '{error,response,retry_after}'::text[]), false)
+            SELECT r.id FROM unnest(failures) r
+            WHERE r.id <> ALL (earlier) AND NOT coalesce(
+                (SELECT history -> -1 FROM hookwell.deliveries
+                 WHERE queue = q AND id = r.id AND destination = dest)
+                @> (r.note - '{error,response,retry_after}'::text[]), false)
             LIMIT 5);
         IF cardinality(t.failing) >= 5 THEN
             t.down_since := clock_timestamp();
@@ -51,10 +52,10 @@ BEGIN
             SET attempts = attempts - 1, due_at = least(due_at, t.probe_at),
                 history = history #- '{-1,attempt}'
             WHERE ctid = ANY (ARRAY(
-                SELECT d.ctid FROM unnest(earlier) e, hookwell.deliveries d
-                WHERE d.queue = q AND d.id = e AND d.destination = dest
-                  AND d.finished_at IS NULL AND d.history -> -1 ? 'attempt'
-                FOR UPDATE OF d SKIP LOCKED));
+                SELECT ctid FROM hookwell.deliveries
+                WHERE queue = q AND id = ANY (earlier) AND destination = dest
+                  AND finished_at IS NULL AND history -> -1 ? 'attempt'
+                FOR UPDATE SKIP LOCKED));
         END IF;
     END IF;
     IF t.down_since IS NOT NULL THEN
@@ -139,17 +140,19 @@ DECLARE
     d       hookwell.deliveries;
     result  hookwell.result;
     keys    text[];
+    noted   jsonb;
 BEGIN
+    SELECT array_agg(id), jsonb_object_agg(id, note) FILTER (WHERE note NOTNULL)
+    INTO ids, noted FROM unnest(results) WHERE outcome = 'done';
     WITH done AS (
         UPDATE hookwell.deliveries
         SET state = 'done', finished_at = clock_timestamp(), place = NULL,
             held = false, holder = NULL, alone = false,
-            history = CASE WHEN r.note IS NULL THEN history
-                           ELSE hookwell.noted(history, r.note) END
-        FROM unnest(results) r
-        WHERE r.outcome = 'done' AND queue = q AND deliveries.id = r.id
-          AND destination = dest AND finished_at IS NULL
-          AND holder IS NOT DISTINCT FROM me
+            history = CASE WHEN noted ? id
+                           THEN hookwell.noted(history, noted -> id)
+                           ELSE history END
+        WHERE queue = q AND id = ANY (ids) AND destination = dest
+          AND finished_at IS NULL AND holder IS NOT DISTINCT FROM me
         RETURNING key)
     SELECT array_agg(key) FILTER (WHERE key IS NOT NULL) INTO keys FROM done;
 

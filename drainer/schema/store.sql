@@ -79,10 +79,10 @@ BEGIN
     ids := ARRAY(
         SELECT e FROM unnest(ids) e WHERE NOT EXISTS (
             SELECT FROM hookwell.deliveries WHERE queue = q AND id = e
-            AND (state IN ('waiting', 'dead') OR finished_at >= cutoff)));
-    DELETE FROM hookwell.deliveries USING unnest(ids) e
-        WHERE queue = q AND id = e;
-    DELETE FROM hookwell.jobs USING unnest(ids) e WHERE queue = q AND id = e;
-    DELETE FROM hookwell.events USING unnest(ids) e WHERE queue = q AND id = e;
+            AND (state IN ('waiting', 'dead') OR finished_at >= cutoff)
+            OFFSET 0));
+    DELETE FROM hookwell.deliveries WHERE queue = q AND id = ANY (ids);
+    DELETE FROM hookwell.jobs WHERE queue = q AND id = ANY (ids);
+    DELETE FROM hookwell.events WHERE queue = q AND id = ANY (ids);
     RETURN last;
 END $$;

@@ -59,7 +59,9 @@ static void put_number(struct writer *out, int64_t value, size_t bytes)
 static void put_bytes(struct writer *out, struct hw_str value)
 {
     put_integer(out, value.data == NULL ? -1 : (int64_t) value.len, 4);
-    put(out, value.data, value.len);
+    if (value.data != NULL) {
+        put(out, value.data, value.len);
+    }
 }
 
 static void put_jsonb(struct writer *out, struct hw_str value)
