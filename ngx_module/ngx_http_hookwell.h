@@ -152,9 +152,9 @@ ngx_int_t ngx_http_hookwell_health_handler(ngx_http_request_t *r);
 /* ngx_http_hookwell_body.c */
 
 /*
- * Takes the body's share of hookwell_buffer. Returns NGX_OK, NGX_DECLINED if
- * it could never fit, NGX_BUSY if it does not now, or NGX_AGAIN: ctx->step
- * will run, with the share taken or with `timedout` set.
+ * Takes the body's share of hookwell_buffer. Returns NGX_OK; NGX_ERROR if some
+ * of the body is gone; NGX_DECLINED if it could never fit; NGX_BUSY if it does
+ * not now; or NGX_AGAIN: ctx->step will run, with the share or `timedout`.
  */
 ngx_int_t ngx_http_hookwell_body_hold(ngx_http_hookwell_ctx_t *ctx);
 
@@ -196,6 +196,18 @@ ngx_http_hookwell_here(ngx_conf_t *cf)
 {
     return (ngx_http_hookwell_place_t){ cf->conf_file->file.name.data,
                                         cf->conf_file->line };
+}
+
+
+/* Runs ctx->step after the other connections have had their turn. */
+
+static ngx_inline void
+ngx_http_hookwell_yield(ngx_http_hookwell_ctx_t *ctx)
+{
+    ngx_post_event(&ctx->step, &ngx_posted_next_events);
+
+    /* Never fires, but a quitting worker exits once it has no timers. */
+    ngx_add_timer(&ctx->step, NGX_MAX_INT32_VALUE);
 }
 
 

@@ -33,6 +33,23 @@ ngx_http_hookwell_file_fits(ngx_http_hookwell_ctx_t *ctx)
 }
 
 
+/* A location that redirects here may have discarded it, or passed it on. */
+
+static ngx_flag_t
+ngx_http_hookwell_body_intact(ngx_http_request_t *r, off_t size)
+{
+    ngx_table_elt_t *declared = r->headers_in.content_length;
+
+    if (r->request_body == NULL || r->request_body->rest > 0) {
+        return 0;
+    }
+
+    return declared
+               ? size == ngx_atoof(declared->value.data, declared->value.len)
+               : size >= r->headers_in.content_length_n;
+}
+
+
 ngx_int_t
 ngx_http_hookwell_body_hold(ngx_http_hookwell_ctx_t *ctx)
 {
@@ -46,6 +63,10 @@ ngx_http_hookwell_body_hold(ngx_http_hookwell_ctx_t *ctx)
     for (cl = ctx->rest; cl; cl = cl->next) {
         size += ngx_buf_size(cl->buf);
         in_file |= cl->buf->in_file;
+    }
+
+    if (ctx->r->internal && !ngx_http_hookwell_body_intact(ctx->r, size)) {
+        return NGX_ERROR;
     }
 
     if (size > (off_t) ctx->conf->buffer) {
@@ -114,7 +135,7 @@ ngx_http_hookwell_body_release(ngx_http_hookwell_ctx_t *ctx)
 
         ngx_http_hookwell_body_stop_waiting(next);
         ngx_http_hookwell_body_take(next);
-        ngx_post_event(&next->step, &ngx_posted_next_events);
+        ngx_http_hookwell_yield(next);
     }
 }
 

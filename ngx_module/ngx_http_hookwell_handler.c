@@ -27,13 +27,19 @@ static ngx_int_t
 ngx_http_hookwell_answer(ngx_http_hookwell_ctx_t *ctx, const char *result,
                          const struct hw_reply *reply, const char *reason)
 {
-    ngx_int_t rc;
+    ngx_int_t         rc;
+    ngx_log_t         log;
+    ngx_connection_t *c = ctx->r->connection;
 
     ctx->result = result;
 
     if (reason) {
-        ngx_log_error(NGX_LOG_ERR, ctx->r->connection->log, 0,
-                      "hookwell %V: %s: %s", &ctx->conf->name, result, reason);
+        /* The handler would add the request line, and a token in its query. */
+        log = *c->log;
+        log.handler = NULL;
+
+        ngx_log_error(NGX_LOG_ERR, &log, 0, "hookwell %V: %s: %s, client: %V",
+                      &ctx->conf->name, result, reason, &c->addr_text);
     }
 
     rc = ngx_http_hookwell_reply(ctx->r, reply);
@@ -199,7 +205,7 @@ ngx_http_hookwell_advance(ngx_http_hookwell_ctx_t *ctx)
     struct hw_intake *intake = ctx->intake;
 
     if (rc == NGX_AGAIN) {
-        ngx_post_event(&ctx->step, &ngx_posted_next_events);
+        ngx_http_hookwell_yield(ctx);
         return;
     }
 
@@ -229,6 +235,10 @@ ngx_http_hookwell_step_handler(ngx_event_t *ev)
 
     ngx_http_set_log_request(c->log, ctx->r);
 
+    if (ev->timer_set) {
+        ngx_del_timer(ev);
+    }
+
     if (ev->timedout) {
         ngx_http_finalize_request(ctx->r, ngx_http_hookwell_no_room(ctx));
 
@@ -253,6 +263,12 @@ ngx_http_hookwell_body_handler(ngx_http_request_t *r)
 
     if (rc == NGX_OK) {
         ngx_http_hookwell_advance(ctx);
+
+    } else if (rc == NGX_ERROR) {
+        rc = ngx_http_hookwell_refuse(
+            ctx, NGX_HTTP_SERVICE_UNAVAILABLE, ngx_http_hookwell_internal_error,
+            "the location that redirected here did not keep the body");
+        ngx_http_finalize_request(r, rc);
 
     } else if (rc == NGX_BUSY) {
         ngx_http_finalize_request(r, ngx_http_hookwell_no_room(ctx));

@@ -38,6 +38,9 @@ ngx_http_hookwell_send_header(ngx_http_request_t    *r,
     r->headers_out.content_type_len = reply->content_type.len;
     r->disable_not_modified = 1;
 
+    /* An error_page that led here would impose its own status. */
+    r->err_status = 0;
+
     if (reply->header.name.data
         && ngx_http_hookwell_add_header(r, reply->header.name,
                                         reply->header.value)

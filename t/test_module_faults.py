@@ -179,16 +179,16 @@ def test_restarts_and_reloads_are_invisible(nginx, redis):
 
 
 def test_a_quitting_worker_finishes_an_upload(nginx, redis):
-    edge = nginx(hook())
+    edge = nginx(PATIENT + hook())
     with edge.connect() as connection:
-        connection.sendall(b"POST /q HTTP/1.1\r\nHost: x\r\nContent-Length: 1"
-                           b"\r\nExpect: 100-continue\r\n\r\n")
+        connection.sendall(b"POST /q HTTP/1.1\r\nHost: x\r\nContent-Length: "
+                           b"1000000\r\nExpect: 100-continue\r\n\r\n")
         connection.recv(100)
         edge.reload()
         redis.client.client_kill_filter(_type="normal", skipme=True)
-        connection.sendall(b"x")
+        connection.sendall(bytes(1000000))
         assert read_reply(connection).status == 202
-    assert bodies(redis) == [b"x"]
+    assert bodies(redis) == [bytes(1000000)]
 
 
 def test_a_forced_shutdown_abandons_requests_cleanly(stack, redis):
@@ -220,6 +220,19 @@ def test_events_wait_while_redis_loads(nginx, redis):
         redis.start()
         assert sent.result() == "queued"
     assert "errorstat_LOADING" in redis.client.info("errorstats")
+
+
+def test_events_wait_for_another_client_s_script(nginx, redis):
+    edge = nginx(PATIENT + hook())
+    redis.client.config_set("busy-reply-threshold", 10)
+    spin = ("local function now() local t = redis.call('TIME') "
+            "return t[1] + t[2] / 1e6 end "
+            "local stop = now() + 0.4 while now() < stop do end")
+    with Traffic(edge) as traffic:
+        redis.client.eval(spin, 0)
+        traffic.flow()
+    assert "BUSY" in edge.log() and not traffic.refused
+    traffic.check(redis)
 
 
 def test_a_demoted_primary_is_left_for_the_new_one(stack, redis):

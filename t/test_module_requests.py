@@ -229,6 +229,33 @@ def test_it_works_within_nginx_s_other_features(nginx, redis):
         eventually(lambda: bodies(redis, queue) == [b"x" * 50000] * count)
 
 
+def test_it_can_stand_in_for_an_application_that_is_down(stack, nginx, redis):
+    down = f"proxy_pass http://127.0.0.1:{stack.port()};"
+    edge = nginx(f"""
+        error_page 413 502 =200 @queue;
+        location /app {{ {down} }}
+        location /strict {{ client_max_body_size 1; }}
+        location @queue {{
+            hookwell q; hookwell_verify bearer; hookwell_secret key;
+        }}""")
+    key = {"Authorization": "Bearer key"}
+    assert edge.post("/app", b"forged").status == 401
+    assert edge.post("/app", b"kept", key).status == 202
+    assert edge.post("/app", [b"also ", b"kept"], key).status == 202
+    assert outcome(edge.post("/strict", b"discarded", key)) == "internal_error"
+    assert bodies(redis) == [b"kept", b"also kept"]
+
+
+def test_a_token_in_the_url_stays_out_of_the_log_and_the_entry(nginx, redis):
+    edge = nginx(hook("q", "hookwell_secret hush1;", "token arg=key"))
+    assert edge.post("/q?key=hush2").status == 401
+    assert edge.post("/q?key=hush1").status == 202
+    redis.client.config_set("maxmemory", 1)
+    assert outcome(edge.post("/q?key=hush1")) == "redis_full"
+    assert "bad_signature" in edge.log()
+    assert "hush" not in edge.log() + repr(redis.entries("q"))
+
+
 def test_nchan_s_own_hiredis_does_not_interfere(stack, nginx, redis):
     if not NCHAN.exists() or stack.nginx_test(modules=[NCHAN]).returncode:
         pytest.skip("there is no nchan module for this nginx")

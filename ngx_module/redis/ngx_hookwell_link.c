@@ -366,6 +366,8 @@ ngx_hookwell_link_lost(ngx_hookwell_conn_t *conn, const char *why)
     ngx_queue_init(&ops);
     ngx_hookwell_link_recall(link, &ops);
 
+    ngx_hookwell_watch_doubt(link->redis);
+
     /* Servers close idle connections as a matter of course. */
     if (ngx_queue_empty(&ops)) {
         return;
@@ -376,7 +378,6 @@ ngx_hookwell_link_lost(ngx_hookwell_conn_t *conn, const char *why)
 
     ngx_hookwell_trouble(link->redis, NGX_HOOKWELL_REDIS_UNAVAILABLE,
                          "Redis at %s: %s", link->name, why);
-    ngx_hookwell_watch_doubt(link->redis);
 
     while ((op = ngx_hookwell_first(&ops)) != NULL) {
         ngx_hookwell_retry(op, NGX_HOOKWELL_REDIS_UNAVAILABLE);

@@ -18,9 +18,10 @@ struct ngx_hookwell_watch_s {
     ngx_hookwell_redis_t *redis;
     ngx_hookwell_conn_t   conn;
     ngx_event_t           timer;
-    ngx_msec_t            opened;
     ngx_msec_t            asked;
-    ngx_flag_t            doubted;
+    ngx_flag_t            doubted; /* since then */
+    ngx_msec_t first_doubt; /* of this spell of trouble, with this server */
+    ngx_msec_t last_doubt;
 
     /* The seeds are tried in turn, and then the nodes that they named. */
     ngx_uint_t              turn;
@@ -213,7 +214,7 @@ ngx_hookwell_watch_next(ngx_hookwell_watch_t *watch)
 
     watch->conn.address =
         n < url->seed_count ? url->seeds[n] : watch->nodes[n - url->seed_count];
-    watch->opened = ngx_current_msec;
+    watch->first_doubt = ngx_current_msec;
 
     ngx_hookwell_conn_open(&watch->conn);
 }
@@ -224,10 +225,11 @@ ngx_hookwell_watch_tick(ngx_event_t *ev)
 {
     ngx_hookwell_watch_t *watch = ev->data;
 
-    /* While there is trouble, the one we ask may be cut off from the news. */
+    /* If trouble lasts, the one that we ask may be cut off from the news. */
     if (watch->conn.state == NGX_HOOKWELL_CLOSED
         || (watch->doubted
-            && ngx_current_msec - watch->opened >= NGX_HOOKWELL_WATCH_CALM_MS))
+            && ngx_current_msec - watch->first_doubt
+                   >= NGX_HOOKWELL_WATCH_CALM_MS))
     {
         ngx_hookwell_watch_next(watch);
 
@@ -260,9 +262,18 @@ ngx_hookwell_watch_lost(ngx_hookwell_conn_t *conn, const char *why)
 void
 ngx_hookwell_watch_doubt(ngx_hookwell_redis_t *redis)
 {
-    if (redis->watch) {
-        redis->watch->doubted = 1;
+    ngx_hookwell_watch_t *watch = redis->watch;
+
+    if (watch == NULL) {
+        return;
     }
+
+    if (ngx_current_msec - watch->last_doubt > 2 * redis->access.timeout) {
+        watch->first_doubt = ngx_current_msec;
+    }
+
+    watch->last_doubt = ngx_current_msec;
+    watch->doubted = 1;
 }
 
 
