@@ -9,7 +9,8 @@
 #include "drainer/base/clock.h"
 #include "drainer/redis/topology.h"
 
-enum { ROUNDS_WITHOUT_PAUSE = 3, ROUND_PAUSE_MS = 20 };
+/* A slot that stays on the move must not keep the caller from other queues. */
+enum { ROUNDS_MAX = 12, ROUNDS_WITHOUT_PAUSE = 3, ROUND_PAUSE_MS = 20 };
 
 struct redis {
     struct hw_redis_url url;
@@ -272,8 +273,6 @@ static void abandon(struct pipeline *pipeline)
 
 static int run(struct pipeline *pipeline, int64_t block_ms, struct error *err)
 {
-    int64_t give_up_ms = pipeline->deadline_ms;
-
     for (int round = 1;; round++) {
         topology_check(pipeline->topology);
         if (route(pipeline, err) != 0) {
@@ -284,13 +283,10 @@ static int run(struct pipeline *pipeline, int64_t block_ms, struct error *err)
             abandon(pipeline);
             return -1;
         }
-        if (settle(pipeline)) {
+        if (settle(pipeline) || round == ROUNDS_MAX) {
             return 0;
         }
         if (round >= ROUNDS_WITHOUT_PAUSE) {
-            if (monotonic_ms() + 10 * ROUND_PAUSE_MS >= give_up_ms) {
-                return 0; /* with the last error replies */
-            }
             poll(NULL, 0, ROUND_PAUSE_MS);
         }
     }
