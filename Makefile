@@ -66,8 +66,12 @@ $(patsubst %,$(BUILD)/obj/%.o,$(EMBEDDED)): $(BUILD)/obj/drainer/%.o: drainer/%
 
 # The module, built by nginx's own scripts, which leave NGINX_SRC untouched.
 
+# A release has configure at the top, and a git checkout has it in auto/.
+NGINX_CONFIGURE = $(firstword $(wildcard $(NGINX_SRC)/configure \
+                                         $(NGINX_SRC)/auto/configure))
 NGINX_BUILD := $(abspath $(BUILD)/nginx)
-NGINX_FLAGS  = --with-compat --with-http_ssl_module \
+NGINX_FEATURES = --with-compat --with-http_ssl_module
+NGINX_FLAGS  = $(NGINX_FEATURES) \
                --builddir=$(NGINX_BUILD) --add-dynamic-module=$(CURDIR) \
                --with-cc="$(CC)" \
                --with-cc-opt="-Wextra $(CPPFLAGS) $(CFLAGS) $(SANITIZERS)" \
@@ -78,11 +82,11 @@ $(MODULE): $(NGINX_BUILD)/Makefile $(MODULE_SRCS) $(MODULE_HDRS)
 	cp $(NGINX_BUILD)/$(@F) $@.new && mv $@.new $@
 
 $(NGINX_BUILD)/Makefile: config $(BUILD)/nginx.inputs
-	@test -x $(NGINX_SRC)/configure || { \
+	@test -x "$(NGINX_CONFIGURE)" || { \
 	    echo "no nginx source in $(NGINX_SRC):" \
 	         "install nginx-dev, or set NGINX_SRC=dir" >&2; exit 1; }
 	@rm -rf $(NGINX_BUILD) && mkdir -p $(NGINX_BUILD)/tree
-	@cp -R $(NGINX_SRC)/configure $(NGINX_SRC)/auto $(NGINX_SRC)/src \
+	@cp -R $(NGINX_CONFIGURE) $(NGINX_SRC)/auto $(NGINX_SRC)/src \
 	    $(NGINX_BUILD)/tree
 	cd $(NGINX_BUILD)/tree && ./configure $(NGINX_FLAGS) > ../configure.log \
 	    || { tail ../configure.log; rm -f $@; exit 1; }

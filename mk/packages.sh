@@ -16,6 +16,7 @@ test="$demo libcmocka-dev python3-pytest python3-pytest-xdist
     python3-pytest-timeout pgbouncer libnginx-mod-nchan
     prometheus=/usr/bin/promtool"
 lint="$build libcmocka-dev clang-format clang-tidy flake8 shellcheck"
+deb="$build build-essential debhelper pkgconf"
 fuzz="$build clang libclang-rt-dev"
 bench="$demo libnginx-mod-http-lua lua-nginx-redis nghttp2-client
     nodejs=/usr/bin/node npm=/usr/bin/npm"
@@ -87,6 +88,7 @@ missing=$(for group; do
     demo) echo "$demo" ;;
     test) echo "$test" ;;
     lint) echo "$lint" ;;
+    deb) echo "$deb" ;;
     fuzz) echo "$fuzz" ;;
     bench) echo "$bench" ;;
     *) fail "$0: no group named $group" ;;
