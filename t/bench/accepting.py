@@ -49,6 +49,7 @@ def accept(stack: Stack, size: float, peer: bool = False, slow: bool = False,
         return load(edge.port, *["-x"] * fresh, b=body, c=connections, q=queues,
                     n=BACKLOG_BYTES_MAX // body, **options)
 
+    send(t=0.2, r=pace or 2000)  # Warms connection pools and the peer's JIT.
     seconds = max(SECONDS * size * (0.6 if pace else 1), 0.2)
     if pace:
         paced = _measure(edge, redis, lambda: send(t=seconds, r=pace))

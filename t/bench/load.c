@@ -64,8 +64,9 @@ static int poller;
 static HMAC_CTX *mac;
 static char *fillers[FILLERS_MAX];
 static long filler_count;
+/* A ring, so that a slow rate still uses every connection. */
 static struct connection **idle;
-static long idle_count;
+static long idle_first, idle_count;
 static long sent, distinct, accepted, refused, broken, body_bytes;
 static float *latencies_ms;
 
@@ -198,7 +199,7 @@ static void finish(struct connection *c, long *outcome, bool hang_up)
     }
     if (c->busy) {
         c->busy = false;
-        idle[idle_count++] = c;
+        idle[(idle_first + idle_count++) % connections] = c;
         ++*outcome;
     }
 }
@@ -307,7 +308,8 @@ static void run(double began)
                 wait = due - t < wait ? due - t : wait;
                 break;
             }
-            start(idle[--idle_count], due);
+            idle_count--;
+            start(idle[idle_first++ % connections], due);
         }
         if (!sending
             && (idle_count == connections
