@@ -63,7 +63,8 @@ def inject(rig: Rig, sender: Sender, args: argparse.Namespace,
                    what=f"events to flow after {fault.name}")
         if count * 10 // args.faults > (count - 1) * 10 // args.faults:
             print(f"  {time.monotonic() - began:4.0f} s  {count:5,} faults  "
-                  f"{sender.finished:9,} events  {rig.backlog():6,} in Redis")
+                  f"{sender.finished:9,} events  {rig.backlog():6,} in Redis  "
+                  f"{rig.undelivered():6,} to deliver")
 
 
 def exercise(rig: Rig, sender: Sender, args: argparse.Namespace) -> bool:
@@ -75,7 +76,8 @@ def exercise(rig: Rig, sender: Sender, args: argparse.Namespace) -> bool:
             inject(rig, sender, args, struck)
         finally:
             sender.stop()
-        eventually(rig.unfinished, 0, what="unfinished work to run out",
+        eventually(lambda: rig.backlog() + rig.undelivered(), 0,
+                   what="unfinished work to run out",
                    timeout=STALL_SECONDS + args.events / 2000)
         return True
     except AssertionError as stall:

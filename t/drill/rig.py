@@ -103,6 +103,5 @@ class Rig:
         self.tend()
         return sum(map(self.redis.length, self.queues))
 
-    def unfinished(self) -> int:
-        return self.backlog() + self.db.count(
-            "hookwell.deliveries WHERE state = 'waiting'")
+    def undelivered(self) -> int:
+        return self.db.count("hookwell.deliveries WHERE state = 'waiting'")
