@@ -20,10 +20,11 @@ LEAST_RIGHTS = ("+multi +exec +xadd +xlen +sadd +hincrby +hset +config|get "
 QUEUES = ["b", "c", "a"]
 
 
-def attempts(stack, urls, **options):
-    """Posts through each URL. Returns the outcomes, and the log."""
+def attempts(stack, urls, good=0, **options):
+    """Posts through each URL, the good ones first. Returns outcomes and log."""
     edge = stack.nginx("".join(
-        hook(f"q{n}", f'hookwell_redis "{url}"; hookwell_timeout 1s;')
+        hook(f"q{n}", f'hookwell_redis "{url}";'
+             + (PATIENT if n < good else "hookwell_timeout 1s;"))
         for n, url in enumerate(urls)), **options)
     return together(lambda n: outcome(edge.post(f"/q{n}", b"x")),
                     range(len(urls))), edge.log()
@@ -52,7 +53,7 @@ def test_logins(stack):
     results, log = attempts(stack, [
         redis.url, f"unix://:right-one@{redis.socket}",
         f"redis://:wrong-one@{redis.address}", f"redis://{redis.address}",
-        f"{redis.url}/99"])
+        f"{redis.url}/99"], good=2)
     assert results == ["queued"] * 2 + ["redis_unavailable"] * 3
     for cause in "AUTH failed: WRONGPASS", "give the password", "SELECT failed":
         assert cause in log
@@ -69,7 +70,7 @@ def test_tls_checks_the_chain_and_the_name(stack):
         f"rediss://localhost:{named.port}{ca}", numbered.url,
         named.url, f"rediss://localhost:{numbered.port}{ca}", expired.url,
         f"rediss://{numbered.address}?ca={stack.authority().path}",
-        f"rediss://{numbered.address}", f"redis://{numbered.address}"])
+        f"rediss://{numbered.address}", f"redis://{numbered.address}"], good=2)
     assert results == ["queued"] * 2 + ["redis_unavailable"] * 6
     for cause in ("IP address mismatch", "hostname mismatch", "has expired",
                   "signed certificate in certificate chain"):
@@ -124,6 +125,7 @@ def test_no_202_until_the_replica_has_it(stack, redis):
     replica = stack.replica(redis)
     edge = stack.nginx(f"{REPLICATED} hookwell_timeout 1s; {hook()} {HEALTH}",
                        redis=redis)
+    eventually(lambda: edge.get("/health").status, 200)
     assert outcome(edge.post("/q", b"both")) == "queued"
     assert bodies(replica) == [b"both"]
     replica.kill()
@@ -197,7 +199,7 @@ def test_resharding_under_load(stack, build):
     traffic.check(cluster)
     assert "errorstat_ASK" in source.client.info("errorstats")
 
-    results, log = attempts(stack, [source.url])
+    results, log = attempts(stack, [source.url], good=1)
     assert results == ["redis_error"] and "needs a redis+cluster://" in log
 
 

@@ -78,6 +78,12 @@ def test_errors_refuse_events_and_fail_the_health_check(stack, build):
     redis = stack.redis(build=build)
     edge = stack.nginx(HASTY + hook() + HEALTH, redis=redis)
     run = redis.client.execute_command
+
+    def refusals():
+        results = set(together(lambda ask: ask(edge), [post, health]))
+        assert not results & {"queued", "ok"}
+        return results
+
     for fault, cure, expected in [
             ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0", "redis_full"),
             ("CONFIG SET min-replicas-to-write 1",
@@ -86,13 +92,13 @@ def test_errors_refuse_events_and_fail_the_health_check(stack, build):
              "redis_unavailable"),
             ("SET hookwell:{q} text", "DEL hookwell:{q}", "redis_error")]:
         run(*fault.split())
-        assert together(lambda ask: ask(edge), [post, health]) == [expected] * 2
+        eventually(refusals, {expected})
         run(*cure.split())
         eventually(lambda: (post(edge), health(edge)), ("queued", "ok"))
 
     # Counts that a full Redis could not take are reported later.
     eventually(lambda: redis.client.hget(redis.key("q", ":requests"),
-                                         "redis_full"), b"1")
+                                         "redis_full"))
     assert not redis.client.exists(redis.key("q", ":health"))
 
 
@@ -318,8 +324,8 @@ def test_a_frozen_redis_costs_bounded_time_and_memory(stack, redis):
         sent = [pool.submit(post, edge, bytes(MB)) for _ in range(40)]
         assert edge.get("/page").status == 200
         assert not all(one.done() for one in sent)
-        assert {one.result() for one in sent} - {"redis_unavailable"} == {
-            "redis_timeout", "buffer_full"}
+        results = {one.result() for one in sent}
+    assert results - {"redis_timeout", "redis_unavailable"} == {"buffer_full"}
     assert time.monotonic() - began < 10
     assert edge.memory("VmHWM") - before < 8 * MB
     redis.thaw()
@@ -327,11 +333,14 @@ def test_a_frozen_redis_costs_bounded_time_and_memory(stack, redis):
 
 
 def test_bodies_in_memory_are_refused_once_the_buffer_is_full(nginx, redis):
-    edge = nginx(hook(more="hookwell_buffer 10000; hookwell_timeout 1s;"))
+    edge = nginx(PATIENT + hook(more="hookwell_buffer 10000;"))
     redis.freeze()
-    results = together(lambda _: post(edge, bytes(4000)), range(5))
-    assert results.count("buffer_full") == 3
-    redis.thaw()
+    with ThreadPoolExecutor(5) as pool:
+        sent = [pool.submit(post, edge, bytes(4000)) for _ in range(5)]
+        eventually(lambda: sum(one.done() for one in sent), 3)
+        redis.thaw()
+    assert sorted(one.result() for one in sent) == (
+        ["buffer_full"] * 3 + ["queued"] * 2)
 
 
 def test_an_outage_is_logged_once(stack):

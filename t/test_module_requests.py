@@ -137,8 +137,9 @@ def test_selectors_splitting_headers_and_replies(nginx, redis):
     edge = nginx(hook("quiet", "hookwell_reply 204;") + hook(more="""
         hookwell_split /events; hookwell_id $arg_shop json:/n;
         hookwell_type json:/kind; hookwell_header X-Trace;
-        hookwell_header x-batch json:/batch; hookwell_reply 200 "<ok/>" text/xml;
-        hookwell_header x-peer $remote_addr;"""))
+        hookwell_header x-batch json:/batch;
+        hookwell_header x-peer $remote_addr;
+        hookwell_reply 200 "<ok/>" text/xml;"""))
     reply = edge.post("/q?shop=s", '{"batch":"b","events":[{"n":1,"kind":"k"},'
                       '{"n":2}]}', {"X-Trace": "t", "X-Other": "o"})
     assert (reply.status, reply.headers["Content-Type"], reply.body) == (

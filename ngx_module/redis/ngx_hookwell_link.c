@@ -36,7 +36,6 @@ ngx_hookwell_link_batch(ngx_hookwell_link_t *link, ngx_hookwell_op_t *op)
     batch->kind = op->kind;
     batch->queue = op->queue;
 
-
     if (events) {
         op->queue->batch = batch;
 
@@ -82,13 +81,13 @@ ngx_hookwell_link_admit(ngx_hookwell_link_t *link, ngx_hookwell_batch_t *batch,
                              op->max_backlog);
         ngx_hookwell_finish(op, NGX_HOOKWELL_BACKLOG_FULL);
 
-    } else if (rehearsal) {
-        /* Without XLEN: a slot that is moving allows only one key. */
-        ngx_hookwell_move(op, &batch->unsent);
-
     } else {
-        batch->measures |= op->max_backlog > 0;
-        queue->length += op->commands;
+        /* A rehearsal has another key, and a moving slot allows only one. */
+        if (op->max_backlog && !rehearsal) {
+            batch->measures = 1;
+            queue->length += op->commands;
+        }
+
         ngx_hookwell_move(op, &batch->unsent);
     }
 }
