@@ -1,6 +1,6 @@
 # make install [PREFIX=/usr/local] [DESTDIR=dir] [MODULEDIR=dir]
 #              or install-drainer, install-module; make uninstall
-# make module-for NGINX_SRC=dir [NGINX=program]   for an nginx already built
+# make module-for NGINX_SRC=dir [NGINX_BIN=program]   for an nginx already built
 # make deb                                        packages, in build/
 
 PREFIX    ?= /usr/local
@@ -8,6 +8,7 @@ BINDIR    ?= $(PREFIX)/bin
 DATADIR   ?= $(PREFIX)/share
 MODULEDIR ?= $(PREFIX)/lib/nginx/modules
 UNITDIR   ?= $(PREFIX)/lib/systemd/system
+NGINX_BIN ?= nginx
 
 DOCS_TO       = $(DESTDIR)$(DATADIR)/doc/hookwell
 MAN_TO        = $(DESTDIR)$(DATADIR)/man/man1/hookwell.1
@@ -52,7 +53,7 @@ $(BUILD)/hookwell.bash: $(BUILD)/hookwell.help mk/help/completion.awk \
 	awk -f mk/help/completion.awk $< | cat mk/help/completion.bash - > $@
 
 module-for:
-	@MAKE="$(MAKE)" mk/module-for.sh "$(NGINX_SRC)" "$(or $(NGINX),nginx)"
+	@MAKE="$(MAKE)" mk/module-for.sh "$(NGINX_SRC)" "$(NGINX_BIN)"
 
 # In a copy, because dpkg-buildpackage cleans its tree and writes beside it.
 deb:

@@ -12,7 +12,7 @@ fail() {
 }
 
 nginx=$(command -v "$2") ||
-    fail "there is no program \"$2\"" "name it with NGINX=/path/to/nginx"
+    fail "there is no program \"$2\"" "name it with NGINX_BIN=/path/to/nginx"
 about=$("$nginx" -V 2>&1)
 version=$(echo "$about" | sed -n 's|^nginx version: [^/]*/\([0-9.]*\).*|\1|p')
 wanted="unpack the source of nginx $version, and name it with NGINX_SRC=dir"
@@ -26,7 +26,7 @@ found=$(sed -n 's/^#define NGINX_VERSION *"\(.*\)"/\1/p' "$header")
 case $about in
 *--with-openssl=*)
     fail "$nginx has an OpenSSL of its own, which a module cannot share" \
-        "rebuild that nginx with --add-module=$PWD"
+        "use an nginx that is built on the system's OpenSSL"
     ;;
 esac
 

@@ -122,7 +122,7 @@ def test_module_for_names_the_source_it_needs(tmp_path, header, cause):
         (tmp_path / "src/core/nginx.h").write_text(header)
     version = re.search(r"/([\d.]+)", run(builds.nginx(), "-v").stderr)[1]
     done = run("make", "module-for", f"NGINX_SRC={tmp_path}",
-               f"NGINX={builds.nginx()}", check=False)
+               f"NGINX_BIN={builds.nginx()}", check=False)
     assert done.returncode != 0
     assert cause in done.stderr
     assert f"unpack the source of nginx {version}," in done.stderr
