@@ -23,11 +23,12 @@ def test_each_event_is_applied_once_in_batches(hookwell, db, redis):
 
 @pytest.mark.parametrize("failure, code", [
     ("RAISE 'no %', e.payload", "P0001"),
+    ("RAISE check_violation USING MESSAGE = e.payload", "23514"),
     ("ASSERT false", "P0004"),
     ("PERFORM pg_sleep(60)", "57014"),
     ("RAISE deadlock_detected", "40P01"),
     ("INSERT INTO orphans VALUES (1)", "23503"),
-], ids=["raises", "asserts", "hangs", "deadlocks", "deferred"])
+], ids=["raises", "own code", "asserts", "hangs", "deadlocks", "deferred"])
 def test_a_bad_event_dies_alone(hookwell, db, redis, failure, code):
     db.sql("CREATE TABLE parents (id int PRIMARY KEY); CREATE TABLE orphans "
            "(id int REFERENCES parents INITIALLY DEFERRED)")
@@ -44,6 +45,25 @@ def test_a_bad_event_dies_alone(hookwell, db, redis, failure, code):
     assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 3
     drainer.wait_log("dead")
     assert "4242" not in drainer.log()
+
+
+def test_the_function_gets_the_usual_planner(hookwell, db, redis):
+    changed = ("pg_settings WHERE category LIKE 'Query Tuning%' "
+               "AND name <> 'jit' AND setting <> reset_val")
+    install_function(hookwell, db,
+                     f"ASSERT NOT EXISTS (SELECT FROM {changed});")
+    redis.add_all("q", [entry("a")])
+    hookwell.drain(APPLY + "attempts = 1")
+    assert states(db) == {"a": "done"}
+
+
+def test_a_slow_function_runs_on_every_worker(hookwell, db, redis):
+    install_function(hookwell, db, "PERFORM pg_sleep(1.2);")
+    redis.add_all("q", map(entry, range(200)))
+    drainer = hookwell.start(config="connections = 10\n" + APPLY)
+    eventually(lambda: len(effects(db)) >= 10)
+    assert db.count("hookwell.deliveries WHERE alone") <= 8 + 5
+    drainer.kill()
 
 
 def test_a_hanging_event_holds_up_no_other(hookwell, db, redis):

@@ -70,6 +70,23 @@ def test_a_delayed_job_joins_its_key_when_due(hookwell, db, publish):
     eventually(lambda: effects(db), ["a", "b", "near"])
 
 
+def test_due_jobs_keep_their_order_while_paused(hookwell, db, publish):
+    install_function(hookwell, db)
+    config = APPLY + "key = json:/k"
+    publish([job(f"z{n}", payload={"k": 1}, delay="1h") for n in range(5)])
+    hookwell.drain(config)
+    db.sql("UPDATE hookwell.destinations SET paused = true")
+    # They come due together, and lie in the table in reverse.
+    for n in range(5)[::-1]:
+        db.sql("UPDATE hookwell.deliveries SET due_at = '2001-01-01' "
+               "WHERE id = %s", f"z{n}")
+    publish(job("after", payload={"k": 1}))
+    hookwell.drain(config)
+    db.sql("UPDATE hookwell.destinations SET paused = false")
+    hookwell.drain(config)
+    assert effects(db) == ["z0", "z1", "z2", "z3", "z4", "after"]
+
+
 def test_a_chain_runs_step_by_step(hookwell, db, publish):
     install_function(hookwell, db, FAILS)
     publish(b"""{"id": "c", "type": "t", "catch": {"type": "page"}, "then": [
@@ -111,12 +128,27 @@ def test_a_step_waits_for_every_destination(stack, hookwell, db, publish):
 
 
 def test_a_refused_step_fails_the_job_before_it(hookwell, db, publish):
-    install_function(hookwell, db)
+    install_function(hookwell, db, FAILS)
     db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'refused')")
-    publish([job("a", then=[{"type": "refused"}]), job("b")])
+    publish([job("a", then=[{"type": "refused"}], catch={"type": "page"}),
+             job("b"), job("c", "bad", catch={"type": "refused"})])
     hookwell.start(config=APPLY)
-    eventually(lambda: states(db), {"a": "dead", "b": "done"})
-    assert effects(db) == ["b"]
+    eventually(lambda: states(db), {"a": "dead", "a:catch": "done",
+                                    "b": "done", "c": "dead"})
+    assert sorted(effects(db)) == ["a:catch", "b"]
+
+
+def test_a_refused_step_repeats_no_other_call(stack, hookwell, db, publish):
+    hookwell.run("migrate")
+    db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'refused')")
+    receiver = stack.receiver()
+    publish([job(f"j{n}", then=[{"type": "refused" if n == 10 else "t"}],
+                 catch={"type": "page"}) for n in range(20)])
+    hookwell.start(config=endpoint(stack, "e", receiver,
+                                   "backoff = 20ms\nattempts = 2"))
+    eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),
+               19 * 2 + 1)
+    assert (states(db)["j10"], len(receiver.calls)) == ("dead", 19 * 2 + 3)
 
 
 def test_a_job_that_nothing_takes_is_dead(stack, hookwell, db, publish):

@@ -166,7 +166,9 @@ def test_stalled_entries_are_taken_over(hookwell, db, redis):
 
 @pytest.mark.parametrize("refusal", [REFUSE, """
     CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
-        BEGIN RAISE 'no_bad: %', NEW.payload; END $$;
+        BEGIN
+            RAISE 'no_bad: %', NEW.payload USING ERRCODE = 'check_violation';
+        END $$;
     CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON hookwell.events
         INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.type = 'bad')
         EXECUTE FUNCTION refuse()"""], ids=["check", "deferred trigger"])

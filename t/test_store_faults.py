@@ -3,7 +3,7 @@
 import pytest
 
 from harness import eventually
-from harness.events import entry, install_function
+from harness.events import entry, install_function, job_entry
 
 FAST = "backoff = 20ms\nattempts = 2\n"
 
@@ -69,6 +69,39 @@ def test_bad_events_die_once_the_store_is_seen_to_work(hookwell, db, redis):
     redis.add_all("q", [entry("good")])
     eventually(lambda: redis.length("q", ":dead"), 8)
     assert db.count() == 1
+
+
+@pytest.mark.parametrize("bad", [
+    entry("bad", k=1, v=1, bad=True), job_entry("bad", {"at": 10 ** 17})],
+    ids=["latest", "delivery"])
+def test_a_refusal_after_the_copy_is_isolated_too(hookwell, db, redis, bad):
+    install_function(hookwell, db)
+    db.sql("ALTER TABLE hookwell.latest ADD CHECK (NOT payload ? 'bad')")
+    redis.add_all("q", [entry("a"), bad, entry("b")])
+    hookwell.start(config=FAST + "[queue q]\napply = handle\nkey = json:/k\n"
+                   "version = json:/v")
+    eventually(lambda: redis.length("q", ":dead"), 1)
+    assert db.count() == 2
+
+
+def test_a_reply_too_large_to_arrive_is_not_asked_for_again(hookwell, db,
+                                                            redis):
+    redis.add_all("q", [entry("small")] + [
+        {"id": n, "body": b"x" * 10 ** 6} for n in range(40)])
+    redis.client.config_set("client-output-buffer-limit", "normal 20mb 0 0")
+    hookwell.start(config="claim_after = 1s")
+    eventually(db.count, 41)
+
+
+def test_a_waiting_entry_is_deleted_by_hand(hookwell, db, redis):
+    hookwell.run("migrate")
+    db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'bad')")
+    waiting = redis.add("q", **entry("a", "bad"))
+    drainer = hookwell.start(config="backoff = 1h")
+    drainer.wait_log("will retry")
+    redis.client.xdel(redis.key("q"), waiting)
+    drainer.wait_log("loss: 1 pending")
+    assert not redis.client.exists(redis.key("q", ":retry"))
 
 
 def test_until_empty_gives_up_on_a_store_that_is_down(hookwell, db, redis):

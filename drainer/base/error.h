@@ -3,12 +3,15 @@
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 
+#include <stdbool.h>
+
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
 struct error {
     char code[16]; /* a SQLSTATE, the first word of a Redis error, or "" */
     char message[512];
     char hint[256];
+    bool from_user; /* worded by the user's SQL, so it may quote an event */
 };
 
 /* Replaces all of *err. Returns -1, so that callers can return it. */

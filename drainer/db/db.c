@@ -83,15 +83,20 @@ static void check(struct db *db, bool libpq_succeeded)
     }
 }
 
+/* Unlike a message, the server's source function is never translated. */
+static bool came_from(const PGresult *report, const char *function)
+{
+    return hw_str_is(
+        hw_cstr(PQresultErrorField(report, PG_DIAG_SOURCE_FUNCTION)), function);
+}
+
 /*
  * Notices may quote events, so they are dropped. One says that a commit
  * which will report success has not reached the synchronous standby.
  */
 static void on_notice(void *owner, const PGresult *notice)
 {
-    const char *source = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
-
-    if (source != NULL && strcmp(source, "SyncRepWaitForLSN") == 0) {
+    if (came_from(notice, "SyncRepWaitForLSN")) {
         fail(owner, DB_UNREACHABLE, "the standby did not confirm the commit");
     }
 }
@@ -173,8 +178,9 @@ static void take_error(struct db *db, PGresult *result)
         lose_connection(db, PQresultErrorMessage(result));
     } else if (strcmp(code, "25006") == 0 || strncmp(code, "57P", 3) == 0) {
         lose_connection(db, text); /* demoted, or shutting down */
-    } else {
+    } else if (!db->failed) {
         fail(db, code, text);
+        db->error.from_user = came_from(result, "exec_stmt_raise");
     }
     PQclear(db->server_error);
     db->server_error = result;

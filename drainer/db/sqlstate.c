@@ -20,7 +20,9 @@ bool sqlstate_is_transient(const struct error *err)
 
 bool sqlstate_is_refusal(const struct error *err)
 {
-    return sqlstate_in(err, "22 23 54 P0");
+    /* A trigger may raise any code, so this lists what is about no row. */
+    return err->code[0] != '\0' && !sqlstate_is_transient(err)
+           && !sqlstate_in(err, "0A 25 26 28 3D 3F 42 55 57 F0 HW XX");
 }
 
 struct error sqlstate_discreet(const struct error *err)
@@ -28,11 +30,11 @@ struct error sqlstate_discreet(const struct error *err)
     struct error discreet = *err;
 
     /* Postgres puts values in these classes' details, not their messages. */
-    if (err->code[0] != '\0'
-        && !sqlstate_in(err, "08 0A 23 25 3F 40 42 5 HW")) {
+    if (err->from_user
+        || (err->code[0] != '\0'
+            && !sqlstate_in(err, "08 0A 23 25 3F 40 42 5"))) {
         error_set(&discreet, "SQLSTATE %s", err->code);
-        error_hint(&discreet, "the message may quote the event, so it is not "
-                              "logged: see hookwell find ID");
+        error_hint(&discreet, "hookwell find ID shows the message");
     }
     return discreet;
 }

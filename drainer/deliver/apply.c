@@ -12,6 +12,7 @@ enum {
     SHARED_TIMEOUT_MS = 1000,
     BATCH_FAILURES_MAX = 32,
     FIRST_BATCH_SIZE = 8,
+    SLOW_RUNS_MAX = 5,
 };
 
 /* What a worker has learnt about one function. */
@@ -19,7 +20,8 @@ struct pace {
     const struct queue *queue;
     int64_t batch_size;
     int64_t rest_until;
-    int failures; /* of whole transactions, in a row */
+    int failures;  /* of whole transactions, in a row */
+    int slow_runs; /* timeouts since the last quick success */
 };
 
 struct batch {
@@ -28,11 +30,13 @@ struct batch {
     struct arena *arena;
     struct deliveries claimed; /* each key's in order */
     size_t done;
+    bool patient; /* whether a lone event may take the whole timeout */
     bool cut_short;
+    bool timed_out;
 };
 
 static int claim(struct batch *batch, const struct errand *errand,
-                 int64_t wanted, bool with_alone, struct error *err)
+                 int64_t wanted, struct error *err)
 {
     const struct policy *policy = batch->to->policy;
     const char *queue = batch->to->queue->name;
@@ -52,7 +56,7 @@ static int claim(struct batch *batch, const struct errand *errand,
     }
     db_begin(batch->db, policy);
     db_send(batch->db, "SELECT * FROM hookwell.claim($1, $2, $3, $4)", "siib",
-            queue, wanted, policy->concurrency, with_alone);
+            queue, wanted, policy->concurrency, batch->patient);
     rows = db_wait(batch->db, err);
 
     batch->claimed.count = (size_t) PQntuples(rows);
@@ -102,7 +106,9 @@ static int64_t timeout_ms(const struct batch *batch)
 {
     int64_t whole = batch->to->policy->timeout_ms;
 
-    return batch->claimed.count > 1 ? min_ms(whole, SHARED_TIMEOUT_MS) : whole;
+    return batch->patient && batch->claimed.count == 1
+               ? whole
+               : min_ms(whole, SHARED_TIMEOUT_MS);
 }
 
 /* See apply.sql. */
@@ -176,6 +182,10 @@ static int run_batch(struct batch *batch, struct error *err)
 
         error_set(&why, "%s", db_text(result, 0, 2));
         snprintf(why.code, sizeof(why.code), "%s", db_text(result, 0, 1));
+        why.from_user = true;
+        batch->timed_out |= sqlstate_in(&why, SQLSTATE_TIMEOUT);
+        /* A timeout may strike just after the last call. */
+        ran = ran < some.count ? ran : some.count - 1;
         if (PQgetisnull(result, 0, 0) && some.count > 1) {
             end = index_of(batch, some.items[some.count / 2]);
         } else {
@@ -239,10 +249,12 @@ static void set_aside(struct drainer *drainer, struct batch *batch,
     struct delivery *delivery = batch->claimed.items[0];
     struct error ignored;
 
-    delivery_fail(delivery, batch->to,
-                  sqlstate_is_refusal(why) ? OUTCOME_FAILED : OUTCOME_POSTPONED,
-                  why, batch->arena);
-    delivery->chained = false;
+    if (sqlstate_is_refusal(why)) {
+        delivery_blame(delivery, batch->to, why, batch->arena);
+    } else {
+        delivery_fail(delivery, batch->to, OUTCOME_POSTPONED, why,
+                      batch->arena);
+    }
     batch->db = pool_take(drainer->pool, &ignored);
     if (batch->db != NULL) {
         db_begin(batch->db, batch->to->policy);
@@ -255,12 +267,19 @@ static void adapt(struct pace *pace, const struct batch *batch, int64_t took_ms)
 {
     int64_t done = (int64_t) batch->done;
 
-    if (batch->cut_short) {
+    if (batch->timed_out) {
+        pace->batch_size = 1;
+        pace->slow_runs++;
+    } else if (batch->cut_short) {
         pace->batch_size = done;
     } else if (batch->done < batch->claimed.count) {
-        pace->batch_size = max_ms(2 * done, FIRST_BATCH_SIZE);
+        pace->batch_size =
+            min_ms(pace->batch_size, max_ms(2 * done, FIRST_BATCH_SIZE));
     } else if (done == pace->batch_size && took_ms < BATCH_MS / 2) {
         pace->batch_size = 2 * done;
+    }
+    if (done > 0 && (batch->timed_out || took_ms < SHARED_TIMEOUT_MS)) {
+        pace->slow_runs = 0;
     }
     pace->failures = 0;
     pace->rest_until =
@@ -278,11 +297,12 @@ static void apply_once(struct worker *worker, const struct errand *errand,
     struct error err;
     int rc = -1;
 
+    /* One worker keeps clear of events that hang, unless all are that slow. */
+    batch.patient = worker->index != 1 || pace->slow_runs >= SLOW_RUNS_MAX;
     pace->batch_size = min_ms(pace->batch_size, batch.to->policy->batch_size);
     batch.db = pool_take(drainer->pool, &err);
     if (batch.db != NULL) {
-        /* Only one worker takes the events that are known to hang. */
-        rc = claim(&batch, errand, pace->batch_size, worker->index == 0, &err)
+        rc = claim(&batch, errand, pace->batch_size, &err)
              || run_batch(&batch, &err) || commit(drainer, &batch, &err);
         pool_give(drainer->pool, batch.db);
     }

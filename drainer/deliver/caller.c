@@ -9,8 +9,7 @@ void outlet_release(struct outlet *outlet)
 {
     struct call *call;
 
-    TAILQ_FOREACH(call, &outlet->queued, link)
-    {
+    TAILQ_FOREACH (call, &outlet->queued, link) {
         call->delivery.outcome = OUTCOME_RELEASED;
     }
     TAILQ_CONCAT(&outlet->finished, &outlet->queued, link);
@@ -67,8 +66,7 @@ static bool turn_over(struct caller *caller)
         finish(caller, (struct call *) call);
         finished = true;
     }
-    SLIST_FOREACH(outlet, &caller->outlets, link)
-    {
+    SLIST_FOREACH (outlet, &caller->outlets, link) {
         if (!TAILQ_EMPTY(&outlet->queued)
             && monotonic_ms() > outlet->lease_until) {
             outlet_release(outlet);
@@ -131,8 +129,7 @@ void caller_stop(struct caller *caller)
     caller_wake(caller);
     pthread_join(caller->thread, NULL);
 
-    SLIST_FOREACH(outlet, &caller->outlets, link)
-    {
+    SLIST_FOREACH (outlet, &caller->outlets, link) {
         while (!TAILQ_EMPTY(&outlet->running)) {
             TAILQ_FIRST(&outlet->running)->delivery.outcome = OUTCOME_RELEASED;
             finish(caller, TAILQ_FIRST(&outlet->running));

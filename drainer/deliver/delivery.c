@@ -58,6 +58,16 @@ void delivery_fail(struct delivery *delivery, const struct destination *to,
                                        : 0;
 }
 
+void delivery_blame(struct delivery *delivery, const struct destination *to,
+                    const struct error *why, struct arena *arena)
+{
+    if (delivery->outcome == OUTCOME_FAILED) {
+        delivery->chained = false;
+    } else {
+        delivery_fail(delivery, to, OUTCOME_FAILED, why, arena);
+    }
+}
+
 static void send_outcomes(struct db *db, const struct destination *to,
                           int64_t holder, struct deliveries all)
 {

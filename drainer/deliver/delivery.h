@@ -49,6 +49,13 @@ void delivery_fail(struct delivery *delivery, const struct destination *to,
                    struct arena *arena);
 
 /*
+ * Settling it alone failed for its next job. That fails the delivery; or if
+ * it had failed already, its catch is given up.
+ */
+void delivery_blame(struct delivery *delivery, const struct destination *to,
+                    const struct error *why, struct arena *arena);
+
+/*
  * Records the outcomes, and inserts the jobs that follow from them, in the
  * caller's transaction. `holder` is 0 for deliveries claimed by row lock.
  */

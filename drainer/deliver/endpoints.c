@@ -20,6 +20,7 @@ struct account {
     int64_t rest_until;
     int failures;
     struct calls unsettled;
+    size_t singly; /* how many to settle one at a time, to find a bad one */
 };
 
 struct clerk {
@@ -111,8 +112,7 @@ static void keep_busy(struct exchange *exchange, const struct calls *calls)
 {
     const struct call *call;
 
-    TAILQ_FOREACH(call, calls, link)
-    {
+    TAILQ_FOREACH (call, calls, link) {
         array_add(&exchange->busy, call->delivery.id);
         exchange->bytes -= (int64_t) call->body.len;
     }
@@ -136,8 +136,11 @@ static void plan(struct clerk *clerk, struct account *account,
     keep_busy(exchange, &account->outlet.running);
     pthread_mutex_unlock(&clerk->caller.lock);
 
-    TAILQ_FOREACH(call, &account->unsettled, link)
-    {
+    TAILQ_FOREACH (call, &account->unsettled, link) {
+        if (account->singly > 0 && ended->count > 0) {
+            array_add(&exchange->busy, call->delivery.id);
+            continue;
+        }
         ended->items = arena_grow(&exchange->arena, ended->items, ended->count,
                                   sizeof(struct delivery *));
         ended->items[ended->count++] = &call->delivery;
@@ -207,36 +210,38 @@ static void hand_over(struct clerk *clerk, struct account *account,
     caller_wake(&clerk->caller);
 }
 
-static void free_calls(struct calls *calls)
+/* Frees the first so many. */
+static void free_calls(struct calls *calls, size_t count)
 {
     struct call *next = TAILQ_FIRST(calls);
 
-    while (next != NULL) {
+    for (; next != NULL && count > 0; count--) {
         struct call *call = next;
 
         next = TAILQ_NEXT(call, link);
+        TAILQ_REMOVE(calls, call, link);
         call_free(call);
     }
-    TAILQ_INIT(calls);
 }
 
-/* The jobs that follow these calls cannot be added, however often it tries. */
-static void break_chains(struct account *account, const struct error *why)
+/* Some call's next job cannot be added, however often it is tried. */
+static void find_fault(struct account *account, const struct exchange *exchange,
+                       const struct error *why)
 {
-    struct call *call;
+    struct call *call = TAILQ_FIRST(&account->unsettled);
 
-    TAILQ_FOREACH(call, &account->unsettled, link)
-    {
-        struct delivery *delivery = &call->delivery;
-
-        if (delivery->chained && sqlstate_in(why, SQLSTATE_RULES_DIFFER)) {
-            *delivery = (struct delivery){ .id = delivery->id,
-                                           .outcome = OUTCOME_RELEASED };
-        } else if (delivery->chained && delivery->outcome == OUTCOME_DONE) {
-            delivery_fail(delivery, &call->to, OUTCOME_FAILED, why,
-                          &call->arena);
+    if (sqlstate_in(why, SQLSTATE_RULES_DIFFER)) {
+        TAILQ_FOREACH (call, &account->unsettled, link) {
+            if (call->delivery.chained) {
+                call->delivery =
+                    (struct delivery){ .id = call->delivery.id,
+                                       .outcome = OUTCOME_RELEASED };
+            }
         }
-        delivery->chained = false;
+    } else if (exchange->ended.count > 1) {
+        account->singly = exchange->ended.count;
+    } else if (exchange->ended.count == 1 && call->delivery.chained) {
+        delivery_blame(&call->delivery, &call->to, why, &call->arena);
     }
 }
 
@@ -256,7 +261,8 @@ static void deal(struct clerk *clerk, struct account *account)
     leased = transact(clerk, account, &exchange, &err);
     if (leased != NULL) {
         deliveries_report(clerk->drainer, &account->to, exchange.ended);
-        free_calls(&account->unsettled);
+        free_calls(&account->unsettled, exchange.ended.count);
+        account->singly -= account->singly > 0;
         hand_over(clerk, account, leased, began);
         account->failures = 0;
         account->renew_at = began + account->to.policy->claim_after_ms / 3;
@@ -266,7 +272,7 @@ static void deal(struct clerk *clerk, struct account *account)
                     &err);
         if (sqlstate_is_refusal(&err)
             || sqlstate_in(&err, SQLSTATE_RULES_DIFFER)) {
-            break_chains(account, &err);
+            find_fault(account, &exchange, &err);
         }
         account->rest_until = began + backoff_ms(pause, ++account->failures);
     }
@@ -339,7 +345,7 @@ static void wind_down(struct clerk *clerk, uint64_t *heard)
     }
     run_round(clerk, &busy);
     for (size_t i = 0; i < clerk->count; i++) {
-        free_calls(&clerk->accounts[i]->unsettled);
+        free_calls(&clerk->accounts[i]->unsettled, SIZE_MAX);
     }
 }
 

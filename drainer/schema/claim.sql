@@ -7,7 +7,8 @@ RETURNS TABLE (queue text, destination text, rules text, due boolean,
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-    SELECT t.queue, t.name, q.rules, least(next.due, next.delayed) <= now(),
+    SELECT t.queue, t.name, q.rules,
+           least(next.due, next.delayed) <= now() OR calling.holders <> '{}',
            CASE WHEN least(next.due, next.delayed) IS NOT NULL THEN
                ceil(1e3 * extract(epoch FROM greatest(
                    least(next.due, next.delayed), t.token_at, t.probe_at,
@@ -15,10 +16,16 @@ BEGIN
            t.down_since IS NOT NULL OR coalesce(next.delayed <= now(), false),
            t.down_since IS NOT NULL
     FROM hookwell.destinations t JOIN hookwell.queues q ON q.name = t.queue,
+    LATERAL (SELECT ARRAY(
+        SELECT l.holder FROM hookwell.leases l
+        WHERE l.queue = t.queue AND l.destination = t.name
+          AND l.expires_at > now()) OFFSET 0) calling (holders),
     LATERAL (SELECT
         (SELECT d.due_at FROM hookwell.deliveries d
          WHERE d.queue = t.queue AND d.destination = t.name
-           AND d.state = 'waiting' AND NOT d.held ORDER BY d.due_at LIMIT 1),
+           AND d.state = 'waiting' AND NOT d.held
+           AND (d.holder IS NULL OR d.holder <> ALL (calling.holders))
+         ORDER BY d.due_at LIMIT 1),
         (SELECT d.due_at FROM hookwell.deliveries d
          WHERE d.queue = t.queue AND d.destination = t.name
            AND d.held AND d.place IS NULL ORDER BY d.due_at LIMIT 1)
@@ -35,9 +42,8 @@ RETURN least(100 * 2 ^ least(probes, 10), 5000) * interval '1 ms';
 CREATE FUNCTION hookwell.admit(q text, dest text, wanted integer, rate float8)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    t       hookwell.destinations;
-    moment  timestamptz;
-    joining text[];
+    t      hookwell.destinations;
+    moment timestamptz;
 BEGIN
     SELECT * INTO t FROM hookwell.destinations
     WHERE queue = q AND name = dest FOR UPDATE;
@@ -47,13 +53,7 @@ BEGIN
         RETURN 0;
     END IF;
 
-    joining := ARRAY(
-        SELECT id FROM hookwell.deliveries
-        WHERE queue = q AND destination = dest AND held AND place IS NULL
-          AND due_at <= moment ORDER BY due_at LIMIT 1000);
-    IF joining <> '{}' THEN
-        PERFORM hookwell.line_up(q, dest, joining);
-    END IF;
+    PERFORM hookwell.join_due(q, dest);
 
     IF t.down_since IS NOT NULL THEN
         wanted := 1;

@@ -46,6 +46,20 @@ BEGIN
     PERFORM hookwell.promote(q, dest, keys);
 END $$;
 
+-- Delayed jobs that have come due join their lines.
+CREATE FUNCTION hookwell.join_due(q text, dest text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    joining text[] := ARRAY(
+        SELECT id FROM hookwell.deliveries
+        WHERE queue = q AND destination = dest AND held AND place IS NULL
+          AND due_at <= now() ORDER BY due_at, ticket LIMIT 10000);
+BEGIN
+    IF joining <> '{}' THEN
+        PERFORM hookwell.line_up(q, dest, joining);
+    END IF;
+END $$;
+
 -- For on_dead = skip: takes the dead out of the lines that they hold.
 CREATE FUNCTION hookwell.skip_dead(q text, dest text) RETURNS void
 LANGUAGE plpgsql AS $$

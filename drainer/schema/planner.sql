@@ -11,6 +11,7 @@ BEGIN
         SELECT p.oid FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
         WHERE p.pronamespace = 'hookwell'::regnamespace
           AND l.lanname = 'plpgsql'
+          AND p.proname <> 'apply' -- the user's code would inherit them
     LOOP
         EXECUTE format('ALTER FUNCTION %s SET enable_seqscan = off'
             ' SET enable_bitmapscan = off SET enable_hashjoin = off'

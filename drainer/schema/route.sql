@@ -9,6 +9,8 @@ DECLARE
 BEGIN
     IF cardinality(array_remove(keys, NULL)) > 0 THEN
         PERFORM hookwell.lock_lines(q);
+        PERFORM hookwell.join_due(q, name) FROM hookwell.destinations
+        WHERE queue = q;
     END IF;
     IF EXISTS (SELECT FROM hookwell.deliveries WHERE queue = q AND reserved)
     THEN
@@ -16,9 +18,11 @@ BEGIN
     END IF;
 
     INSERT INTO hookwell.deliveries
-        (queue, id, destination, key, due_at, place, held)
+        (queue, id, destination, key, due_at, place, ticket, held)
     SELECT q, e.id, e.dest, e.key, e.due_at,
            CASE WHEN e.key IS NOT NULL AND NOT e.delayed
+                THEN nextval('hookwell.places') END,
+           CASE WHEN e.key IS NOT NULL AND e.delayed
                 THEN nextval('hookwell.places') END,
            e.key IS NOT NULL AND (e.delayed OR e.nth > 1 OR EXISTS (
                SELECT FROM hookwell.deliveries d

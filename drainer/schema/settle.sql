@@ -59,9 +59,10 @@ BEGIN
         END IF;
     END IF;
     IF t.down_since IS NOT NULL THEN
-        SELECT greatest(t.probe_at, clock_timestamp()
-            + min((r.note ->> 'retry_after')::integer) * interval '1 s')
-        INTO t.probe_at FROM unnest(failures) r;
+        -- What was said of some events holds the others back only briefly.
+        SELECT greatest(t.probe_at, clock_timestamp() + interval '1 s'
+                        * min(least((r.note ->> 'retry_after')::integer, 60)))
+        INTO t.probe_at FROM unnest(failures) r WHERE r.note ? 'retry_after';
     END IF;
 
     UPDATE hookwell.destinations
@@ -101,6 +102,9 @@ BEGIN
         END IF;
     ELSIF r.outcome = 'cancelled' THEN
         d.state := 'cancelled';
+    ELSIF r.outcome = 'missing' AND d.reserved AND (
+        SELECT paused FROM hookwell.queues WHERE name = t.queue) THEN
+        r.delay_ms := 24 * 3600 * 1000; -- its event has had no chance to come
     ELSIF r.outcome = 'missing' AND NOT EXISTS (
         SELECT FROM hookwell.events WHERE queue = t.queue AND id = r.id) THEN
         d.state := 'dead';

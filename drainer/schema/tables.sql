@@ -78,6 +78,7 @@ CREATE TABLE hookwell.deliveries (
     history     jsonb NOT NULL DEFAULT '[]',
     key         text COLLATE "C",
     place       bigint, -- in its key's line, while it stands there
+    ticket      bigint, -- orders delayed jobs that come due together
     held        boolean NOT NULL DEFAULT false, -- not first in that line
     reserved    boolean NOT NULL DEFAULT false, -- its event is not stored yet
     alone       boolean NOT NULL DEFAULT false, -- shares no transaction
@@ -95,7 +96,7 @@ CREATE INDEX deliveries_line
     ON hookwell.deliveries (queue, destination, key, place)
     WHERE place IS NOT NULL;
 CREATE INDEX deliveries_delayed
-    ON hookwell.deliveries (queue, destination, due_at)
+    ON hookwell.deliveries (queue, destination, due_at, ticket)
     WHERE held AND place IS NULL;
 CREATE INDEX deliveries_dead
     ON hookwell.deliveries (queue, destination, finished_at)

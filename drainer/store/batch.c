@@ -9,7 +9,7 @@ enum {
     TURN_POLL_MS = 2,
     TURN_PATIENCE_MS = 250,
     EXCLUSIVE_MS = 3000,
-    RESERVE_MARGIN_MS = 60000,
+    RESERVE_MARGIN_MS = 24 * 3600 * 1000, /* for outages between two tries */
     QUIET_FAILURES = 3,
 };
 
@@ -163,10 +163,12 @@ static int transact(struct batch *batch, struct insertion *in,
     do {
         in->exclusive = monotonic_ms() < batch->lane->exclusive_until;
         in->refused = false;
+        in->suspect = NULL;
         db_begin(in->db, &in->queue->policy);
         insert_enter(in);
-        if (insert_events(in, events, count, err) == 0) {
-            return db_done(db_commit(in->db, err));
+        if (insert_events(in, events, count, err) == 0
+            && db_done(db_commit(in->db, err)) == 0) {
+            return 0;
         }
         if (lost_race(in, err)) {
             /* Repeats come in runs. Taking turns beats redoing batches. */
@@ -174,7 +176,8 @@ static int transact(struct batch *batch, struct insertion *in,
         }
     } while (lost_race(in, err));
 
-    in->refused = in->refused && !table_is_broken(in, err);
+    in->refused =
+        (in->refused || sqlstate_is_refusal(err)) && !table_is_broken(in, err);
     return -1;
 }
 

@@ -76,6 +76,13 @@ bool lane_is_ready(const struct lane *lane, int64_t now)
     return lane->gate == GATE_OPEN && lane->rest_until <= now;
 }
 
+void lane_expect(struct lane *lane, size_t entry_bytes)
+{
+    size_t half = lane->entry_bytes / 2;
+
+    lane->entry_bytes = entry_bytes > half ? entry_bytes : half;
+}
+
 int64_t lane_batch_size(const struct lane *lane)
 {
     /* While nothing gets stored, each entry takes a transaction to refuse. */
@@ -171,14 +178,15 @@ static void tended(struct lane *lane, const redisReply *reply, int64_t wait_ms)
     lane->unread = unread > 0
                    && (number(reply, "unread_age_ms") >= policy->batch_wait_ms
                        || unread >= lane_batch_size(lane));
-    if ((size_t) number(reply, "unread_bytes") > lane->entry_bytes) {
-        lane->entry_bytes = (size_t) number(reply, "unread_bytes");
+    if (lane->empty
+        || (size_t) number(reply, "unread_bytes") > lane->entry_bytes) {
+        lane_expect(lane, (size_t) number(reply, "unread_bytes"));
     }
 
     if (number(reply, "retry_in_ms") >= 0) {
         wait_ms = min_ms(wait_ms, number(reply, "retry_in_ms") + 1);
     }
-    if (number(reply, "sweeping") || strcmp(lane->cursor, "0-0") != 0) {
+    if (number(reply, "more")) {
         wait_ms = min_ms(wait_ms, TEND_MS_PER_LANE);
     }
     lane->tend_at = monotonic_ms() + wait_ms;

@@ -48,6 +48,9 @@ void lanes_free(struct lanes *lanes);
 
 bool lane_is_ready(const struct lane *lane, int64_t now);
 
+/* Notes how large entries are. One small one is not trusted at once. */
+void lane_expect(struct lane *lane, size_t entry_bytes);
+
 /* How many entries to ask for. */
 int64_t lane_batch_size(const struct lane *lane);
 

@@ -128,13 +128,13 @@ static int take_page(struct store *store, struct lane *lane,
     }
     lane->holding = (lane->holding && full) || page.count < page.sent;
     if (page.sent > 0) {
-        lane->entry_bytes = page.bytes / page.sent;
+        lane_expect(lane, page.bytes / page.sent);
         store->worked = true;
     }
     if (page.count > 0) {
         rc = batch_store(store->worker, lane, &page, &arena, err);
     } else if (page.sent > 0) {
-        lane->entry_bytes = BATCH_BYTES_MAX; /* the first one is that large */
+        lane_expect(lane, BATCH_BYTES_MAX); /* the first one is that large */
     }
     arena_free(&arena);
     return rc;
@@ -171,6 +171,15 @@ static int take_reply(struct store *store, struct lanes from, int64_t asked,
     return rc;
 }
 
+/* Perhaps the reply was too large to arrive, and would be so again. */
+static int read_failed(struct lanes from)
+{
+    for (size_t i = 0; i < from.count; i++) {
+        lane_expect(from.items[i], BATCH_BYTES_MAX);
+    }
+    return -1;
+}
+
 static int read_lanes(struct store *store, struct lanes from, int64_t count,
                       int64_t block_ms, struct error *err)
 {
@@ -178,7 +187,7 @@ static int read_lanes(struct store *store, struct lanes from, int64_t count,
     redisReply *reply;
 
     if (redis_pipeline(store->redis, &request, 1, &reply, err) != 0) {
-        return -1;
+        return read_failed(from);
     }
     return take_reply(store, from, count, reply, redis_epoch(store->redis),
                       err);
@@ -200,7 +209,7 @@ static int poll_lanes(struct store *store, struct lanes from, int64_t count,
             read_request(store, (struct lanes){ &from.items[i], 1 }, count, 0);
     }
     if (redis_pipeline(store->redis, requests, from.count, replies, err) != 0) {
-        return -1;
+        return read_failed(from);
     }
     epoch = redis_epoch(store->redis);
     for (size_t i = 0; i < from.count; i++) {

@@ -14,18 +14,38 @@ end
 local ours, others_need = groups()
 local unread = first_unread(ours)
 
--- Take over what silent consumers hold. Entries that wait go back.
-if ours.pending > 0 then
-    local page = redis.call('XAUTOCLAIM', stream, GROUP, me, claim_after,
-                            cursor, 'COUNT', 1000, 'JUSTID')
-    cursor, lost = page[1], page[3]
+-- Entries that wait to retry go straight back.
+local function take_over(from, idle_ms, count)
+    local page = redis.call('XAUTOCLAIM', stream, GROUP, me, idle_ms, from,
+                            'COUNT', count, 'JUSTID')
     for _, id in ipairs(page[2]) do
         if redis.call('ZSCORE', retry, id) then
             assign(id, PARKED)
         end
     end
-else
-    cursor = '0-0'
+    for _, id in ipairs(page[3]) do
+        lost[#lost + 1] = id
+    end
+    return page[1]
+end
+
+-- Start at what a silent consumer holds: there may be many waiting entries
+-- to pass before it. A slow round of them all finds those that were deleted.
+local more = 0
+if ours.pending > 0 then
+    for _, holding in ipairs(redis.call('XPENDING', stream, GROUP)[4]) do
+        local consumer, held = holding[1], tonumber(holding[2])
+        if consumer ~= me and (consumer ~= PARKED
+                               or held > redis.call('ZCARD', retry)) then
+            local idle = redis.call('XPENDING', stream, GROUP, 'IDLE',
+                                    claim_after, '-', '+', 1, consumer)[1]
+            if idle then
+                take_over(idle[1], claim_after, 1000)
+                more = 1
+            end
+        end
+    end
+    cursor = take_over(cursor, now, 100)
 end
 
 -- While the store is down, untried entries make the better probes.
@@ -63,7 +83,6 @@ end
 -- Free what another group has since finished with, behind a waiting entry.
 trim({})
 local unswept = redis.call('HGET', state, 'unswept')
-local sweeping = 0
 if unswept then
     local limit = id_after(ours['last-delivered-id'])
     local behind = others_need and id_less(others_need, limit)
@@ -76,7 +95,7 @@ if unswept then
         end
     end
     if #entries > 0 then
-        sweeping = 1
+        more = 1
         redis.call('HSET', state, 'unswept', id_after(entries[#entries][1]))
     elseif not behind then
         redis.call('HDEL', state, 'unswept')
@@ -87,7 +106,7 @@ local length = redis.call('XLEN', stream)
 local next_retry = redis.call('ZRANGE', retry, 0, 0, 'WITHSCORES')[2]
 return {
     'cursor', cursor,
-    'sweeping', sweeping,
+    'more', more,
     'vanished', vanished,
     'lost', #lost,
     'mine', mine,

@@ -14,6 +14,10 @@ def entry(id: Any, type: str = "t", **payload: Any) -> dict[str, str]:
             "headers": '{"content-type":"application/json"}'}
 
 
+def job_entry(id: Any, job: dict[str, Any], **payload: Any) -> dict[str, str]:
+    return {**entry(id, **payload), "job": json.dumps(job)}
+
+
 def install_function(hookwell: Hookwell, db: Database, body: str = "") -> None:
     """`handle` adds the event `e` to `effects`, then runs this PL/pgSQL."""
     hookwell.run("migrate")
