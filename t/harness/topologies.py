@@ -161,10 +161,11 @@ class Cluster(Streams):
 
     def owner_of(self, key: str) -> Redis:
         slot = key_slot(key.encode())
-        port = next(owner[1] for first, last, owner, *_
+        # By id: over a unix socket, Redis 7.2+ gives a TLS node's port as 0.
+        name = next(owner[2] for first, last, owner, *_
                     in _cluster(self.primaries()[0], "SLOTS")
                     if first <= slot <= last)
-        return next(node for node in self.nodes if node.port == port)
+        return next(node for node in self.nodes if self._ids[node] == name)
 
     def owner(self, queue: str) -> Redis:
         return self.owner_of(stream_key(queue))
