@@ -50,7 +50,7 @@ def accept(stack: Stack, size: float, peer: bool = False, slow: bool = False,
                     n=BACKLOG_BYTES_MAX // body, **options)
 
     send(t=0.2, r=pace or 2000)  # Warms connection pools and the peer's JIT.
-    seconds = max(SECONDS * size * (0.6 if pace else 1), 0.2)
+    seconds = max(SECONDS * size * (0.5 if pace else 1), 0.2)
     if pace:
         paced = _measure(edge, redis, lambda: send(t=seconds, r=pace))
     figures = _measure(edge, redis, lambda: send(t=seconds))
