@@ -10,6 +10,7 @@
 #include "drainer/drain/empty.h"
 #include "drainer/drain/prepare.h"
 #include "drainer/jobs/schedules.h"
+#include "drainer/metrics/heartbeat.h"
 #include "drainer/store/rules.h"
 #include "drainer/store/store.h"
 #include "drainer/stream/catalog.h"
@@ -58,6 +59,7 @@ static const struct service {
     { "schedules", schedules_run, one, false },
     { "reaper", reaper_run, one, true },
     { "pruner", pruner_run, one, false },
+    { "heartbeat", heartbeat_run, one, true },
 };
 
 static void *run_worker(void *argument)

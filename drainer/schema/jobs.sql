@@ -14,7 +14,8 @@ END $$;
 
 -- The rest of storing jobs, once they are routed. Each comes with its `job`
 -- field, or null if that says nothing of other jobs.
-CREATE FUNCTION hookwell.record_jobs(q text, ids text[], jobs jsonb[])
+CREATE FUNCTION hookwell.record_jobs(q text, ids text[], jobs jsonb[],
+                                     dues bigint[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO hookwell.jobs (queue, id, job)
@@ -22,10 +23,12 @@ BEGIN
     WHERE e.job IS NOT NULL ON CONFLICT DO NOTHING;
 
     INSERT INTO hookwell.deliveries
-        (queue, id, destination, state, finished_at, history)
-    SELECT q, e.id, '-', 'dead', now(), hookwell.noted('[]',
-           '{"error": "no destination takes this type of job"}')
-    FROM unnest(ids, jobs) e (id, job)
+        (queue, id, destination, state, due_at, finished_at, history)
+    SELECT q, e.id, '-', 'dead',
+           greatest(to_timestamp(e.due / 1000::float8), now()), now(),
+           hookwell.noted('[]',
+               '{"error": "no destination takes this type of job"}')
+    FROM unnest(ids, jobs, dues) e (id, job, due)
     WHERE e.job ->> 'cancel' IS NULL AND NOT EXISTS (
         SELECT FROM hookwell.deliveries WHERE queue = q AND id = e.id OFFSET 0);
 

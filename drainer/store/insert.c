@@ -182,6 +182,7 @@ static void record_jobs(const struct insertion *in, struct events fresh,
 {
     struct array ids = { 0 };
     struct array sequels = { 0 };
+    struct array dues = { 0 };
 
     for (size_t i = 0; i < fresh.count; i++) {
         const struct event *event = fresh.items[i];
@@ -189,6 +190,7 @@ static void record_jobs(const struct insertion *in, struct events fresh,
         if (event->is_job) {
             array_add(&ids, event->id);
             array_add(&sequels, event->sequel);
+            array_add_int(&dues, event->due_ms);
         }
         if (event->sequel.data != NULL
             && hw_json_get(event->sequel, "/catch").data != NULL) {
@@ -196,8 +198,8 @@ static void record_jobs(const struct insertion *in, struct events fresh,
         }
     }
     if (ids.count > 0) {
-        db_send(in->db, "SELECT hookwell.record_jobs($1, $2, $3)", "saa",
-                in->name, &ids, &sequels);
+        db_send(in->db, "SELECT hookwell.record_jobs($1, $2, $3, $4)", "saaa",
+                in->name, &ids, &sequels, &dues);
     }
 }
 

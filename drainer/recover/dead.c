@@ -1,0 +1,324 @@
+#include "drainer/recover/dead.h"
+
+#include <stdlib.h>
+
+#include "common/digest.h"
+#include "drainer/recover/reroute.h"
+#include "drainer/stream/script.h"
+
+extern const char recover_retry_lua[], recover_enlist_lua[];
+
+struct walk {
+    struct graveyard *yard;
+    record_visitor *visit;
+    void *owner;
+    struct progress progress;
+    int64_t seen;
+
+    /* A fingerprint of each letter's id, if any place is reserved. */
+    bool has_reserved;
+    struct buffer letters;
+};
+
+int dead_open(struct graveyard *yard, struct servers *servers,
+              struct filter *filter, struct error *err)
+{
+    struct redis *redis;
+    PGresult *row;
+
+    *yard = (struct graveyard){
+        .servers = servers,
+        .filter = filter,
+        .letters = { .queue = filter->target.queue, .suffix = DEAD_SUFFIX },
+    };
+    redis = servers_redis(servers, &yard->gap);
+    yard->has_redis =
+        redis != NULL
+        && entries_measure(redis, &yard->letters, &yard->gap) == 0;
+    if (!yard->has_redis) {
+        error_prefix(&yard->gap, "dead letters are left out");
+    }
+    row = servers_query(servers, err,
+                        "SELECT to_json(now()) #>> '{}', count(*)"
+                        " FROM hookwell.deliveries"
+                        " WHERE queue = $1 AND state = 'dead' AND $2",
+                        "sb", filter->target.queue, filter->ids == NULL);
+    if (row == NULL) {
+        yard->gap = *err;
+        yard->size = yard->letters.length;
+        error_prefix(&yard->gap, "dead deliveries are left out");
+        return yard->has_redis ? 0 : -1;
+    }
+    yard->has_postgres = true;
+    yard->until = arena_string(&servers->arena, db_str(row, 0, 0));
+    yard->size = yard->letters.length + db_int(row, 0, 1);
+    return db_done(row);
+}
+
+static uint64_t fingerprint(struct hw_str id)
+{
+    struct hw_digest digest = hw_sha256(id);
+    uint64_t start;
+
+    memcpy(&start, digest.bytes, sizeof(start));
+    return start;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+static int pass_on(struct walk *walk, struct records page, struct error *err)
+{
+    progress_update(&walk->progress, walk->seen);
+    filter_apply(walk->yard->filter, &page);
+    return page.count > 0 ? walk->visit(walk->owner, page, err) : 0;
+}
+
+static int visit_letters(void *owner, struct records page, struct error *err)
+{
+    struct walk *walk = owner;
+
+    for (size_t i = 0; walk->has_reserved && i < page.count; i++) {
+        uint64_t mark = fingerprint(page.items[i].id);
+
+        buffer_append(&walk->letters, &mark, sizeof(mark));
+    }
+    walk->seen += (int64_t) page.count;
+    return pass_on(walk, page, err);
+}
+
+/* A reserved place is its dead letter's shadow, not a second dead event. */
+static bool is_shadow(const struct walk *walk, const struct record *record)
+{
+    uint64_t mark;
+
+    if (record->standing != STANDING_RESERVED) {
+        return false;
+    }
+    mark = fingerprint(record->id);
+    return !walk->yard->has_redis
+           || bsearch(&mark, buffer_str(&walk->letters).data,
+                      walk->letters.len / sizeof(mark), sizeof(mark), by_value);
+}
+
+static int visit_rows(struct walk *walk, const PGresult *rows,
+                      struct error *err)
+{
+    struct arena arena = { 0 };
+    struct records all = records_of_rows(rows, &arena);
+    struct records page = { all.items, 0 };
+    int rc;
+
+    for (size_t i = 0; i < all.count; i++) {
+        if (!is_shadow(walk, &all.items[i])) {
+            page.items[page.count++] = all.items[i];
+        }
+    }
+    walk->seen += (int64_t) all.count;
+    rc = pass_on(walk, page, err);
+    arena_free(&arena);
+    return rc;
+}
+
+static int walk_deliveries(struct walk *walk, struct error *err)
+{
+    struct graveyard *yard = walk->yard;
+    const struct filter *filter = yard->filter;
+    PGresult *rows = NULL;
+    int rc = 0;
+
+    do {
+        int last = PQntuples(rows) - 1;
+        struct array ids = filter_ids(filter);
+        PGresult *next = servers_query(
+            yard->servers, err,
+            "SELECT * FROM hookwell.dead_page($1, $2, $3, $4, $5)", "sasss",
+            filter->target.queue, &ids,
+            rows ? db_text(rows, last, PQfnumber(rows, "destination")) : "",
+            rows ? db_text(rows, last, PQfnumber(rows, "bookmark"))
+                 : "-infinity",
+            yard->until);
+
+        buffer_free(&ids.text);
+        PQclear(rows);
+        rows = next;
+        rc = rows != NULL ? visit_rows(walk, rows, err) : -1;
+    } while (rc == 0 && PQntuples(rows) > 0 && filter->ids == NULL);
+    PQclear(rows);
+    return rc;
+}
+
+static int look_for_reserved(struct walk *walk, struct error *err)
+{
+    PGresult *row = servers_query(
+        walk->yard->servers, err,
+        "SELECT FROM hookwell.deliveries WHERE queue = $1 AND reserved LIMIT 1",
+        "s", walk->yard->filter->target.queue);
+
+    walk->has_reserved = PQntuples(row) > 0;
+    return db_done(row);
+}
+
+int dead_walk(struct graveyard *yard, const char *what, record_visitor *visit,
+              void *owner, struct error *err)
+{
+    struct walk walk = {
+        .yard = yard,
+        .visit = visit,
+        .owner = owner,
+        .progress = progress_start(what, what != NULL ? yard->size : 0),
+    };
+    int rc = yard->has_postgres ? look_for_reserved(&walk, err) : 0;
+
+    if (rc == 0 && yard->has_redis) {
+        rc = entries_walk(yard->servers->redis, &yard->letters, visit_letters,
+                          &walk, err);
+    }
+    if (walk.letters.len > 0) {
+        qsort(walk.letters.data, walk.letters.len / sizeof(uint64_t),
+              sizeof(uint64_t), by_value);
+    }
+    if (rc == 0 && yard->has_postgres) {
+        rc = walk_deliveries(&walk, err);
+    }
+    progress_end(&walk.progress);
+    buffer_free(&walk.letters);
+    return rc;
+}
+
+int dead_with_contents(struct graveyard *yard, struct records page,
+                       record_visitor *visit, void *owner, struct error *err)
+{
+    int rc = 0;
+
+    if (page.items->standing == STANDING_ENTRY) {
+        return visit(owner, page, err);
+    }
+    while (rc == 0 && page.count > 0) {
+        struct array ids = records_ids(page);
+        PGresult *rows = servers_query(
+            yard->servers, err, "SELECT * FROM hookwell.contents($1, $2)", "sa",
+            yard->filter->target.queue, &ids);
+        struct records some = { page.items, (size_t) PQntuples(rows) };
+
+        for (size_t i = 0; i < some.count; i++) {
+            some.items[i].headers = db_str(rows, (int) i, 0);
+            some.items[i].body = db_str(rows, (int) i, 1);
+        }
+        rc = rows != NULL ? visit(owner, some, err) : -1;
+        page.items += some.count;
+        page.count -= some.count;
+        buffer_free(&ids.text);
+        PQclear(rows);
+    }
+    return rc;
+}
+
+/* Ends the request with each letter's entry id, and counts its answer. */
+static int call_on_letters(struct redis *redis, struct request *request,
+                           struct records letters, int64_t *done,
+                           struct error *err)
+{
+    redisReply *reply;
+
+    for (size_t i = 0; i < letters.count; i++) {
+        request_str(request, letters.items[i].bookmark);
+    }
+    if ((reply = redis_call(redis, request, err)) == NULL) {
+        return -1;
+    }
+    *done += reply_int(reply);
+    freeReplyObject(reply);
+    return 0;
+}
+
+static int retry_letters(struct graveyard *yard, struct records letters,
+                         int64_t *done, struct error *err)
+{
+    struct redis *redis = yard->servers->redis;
+    const char *queue = yard->filter->target.queue;
+    struct request request = { 0 };
+    redisReply *reply;
+
+    request_script(&request, recover_enlist_lua, 1);
+    request_key(&request, redis, NULL, "queues");
+    request_str(&request, hw_cstr(queue));
+    if ((reply = redis_call(redis, &request, err)) == NULL) {
+        return -1;
+    }
+    freeReplyObject(reply);
+    stream_script(&request, redis, queue, recover_retry_lua);
+    return call_on_letters(redis, &request, letters, done, err);
+}
+
+bool dead_can_retry(const struct record *record)
+{
+    return record->standing != STANDING_RESERVED
+           && record->standing != STANDING_ORPHAN;
+}
+
+int dead_retry(struct graveyard *yard, struct records page, int64_t *done,
+               struct error *err)
+{
+    const char *queue = yard->filter->target.queue;
+    int rc = 0;
+
+    while (rc == 0 && page.count > 0) {
+        struct records run = records_take_run(&page);
+
+        if (run.items->standing == STANDING_ENTRY) {
+            rc = retry_letters(yard, run, done, err);
+        } else if (run.items->standing == STANDING_UNROUTED) {
+            rc = reroute(yard->servers, (struct target){ queue, NULL }, run,
+                         done, err);
+        } else if (dead_can_retry(run.items)) {
+            rc = change_deliveries(
+                yard->servers,
+                "SELECT hookwell.revive($1, $2, $3, '{dead}', 'retry')", queue,
+                run, done, err);
+        }
+    }
+    return rc;
+}
+
+/* Postgres first: cut short in between, the letter is still there to drop. */
+static int drop_letters(struct graveyard *yard, struct records letters,
+                        int64_t *done, struct error *err)
+{
+    struct redis *redis = yard->servers->redis;
+    const char *queue = yard->filter->target.queue;
+    struct db *db = servers_begin(yard->servers, err);
+    struct request request = { 0 };
+    struct array ids;
+
+    if (db == NULL) {
+        return error_prefix(err, "cannot release the letters' keys");
+    }
+    ids = records_ids(letters);
+    db_send(db, "SELECT hookwell.unreserve($1, $2)", "sa", queue, &ids);
+    if (db_done(db_commit(db, err)) != 0) {
+        return -1;
+    }
+    request_words(&request, "XDEL");
+    request_key(&request, redis, queue, DEAD_SUFFIX);
+    return call_on_letters(redis, &request, letters, done, err);
+}
+
+int dead_drop(struct graveyard *yard, struct records page, int64_t *done,
+              struct error *err)
+{
+    int rc = 0;
+
+    while (rc == 0 && page.count > 0) {
+        struct records run = records_take_run(&page);
+
+        rc = run.items->standing == STANDING_ENTRY
+                 ? drop_letters(yard, run, done, err)
+                 : change_deliveries(
+                     yard->servers, "SELECT hookwell.drop_dead($1, $2, $3)",
+                     yard->filter->target.queue, run, done, err);
+    }
+    return rc;
+}

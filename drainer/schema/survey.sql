@@ -1,0 +1,98 @@
+-- What the commands that report read. None of it counts without a limit.
+
+-- Each destination that is in the rules, or has unfinished deliveries. The
+-- indexes are skipped through, a destination a step.
+CREATE FUNCTION hookwell.all_destinations()
+RETURNS TABLE (queue text, name text) LANGUAGE plpgsql AS $$
+DECLARE
+    unfinished text;
+BEGIN
+    RETURN QUERY SELECT t.queue, t.name FROM hookwell.destinations t;
+    FOREACH unfinished IN ARRAY ARRAY['state = ''waiting'' AND NOT held',
+        'held AND place IS NULL', 'state = ''dead''']
+    LOOP
+        RETURN QUERY EXECUTE format(
+            'WITH RECURSIVE step (q, dest) AS ('
+            '    VALUES ('''' COLLATE "C", '''' COLLATE "C") UNION ALL'
+            '    SELECT next.* FROM step, LATERAL ('
+            '        SELECT queue, destination FROM hookwell.deliveries'
+            '        WHERE %s AND (queue, destination) > (q, dest)'
+            '        ORDER BY 1, 2 LIMIT 1) next)'
+            'SELECT * FROM step WHERE q <> ''''', unfinished);
+    END LOOP;
+END $$;
+
+CREATE FUNCTION hookwell.age_ms(moment timestamptz) RETURNS bigint
+LANGUAGE sql STABLE RETURN 1e3 * extract(epoch FROM now() - moment);
+
+CREATE FUNCTION hookwell.epoch_ms(moment timestamptz) RETURNS bigint
+LANGUAGE sql STABLE RETURN floor(1e3 * extract(epoch FROM moment));
+
+-- Counts a destination's unfinished deliveries, each kind up to the cap.
+CREATE FUNCTION hookwell.workload(q text, dest text, cap integer,
+    OUT due bigint, OUT lag_ms bigint, OUT later bigint, OUT retrying bigint,
+    OUT held bigint, OUT held_capped boolean, OUT dead bigint,
+    OUT held_keys bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT count(*), hookwell.age_ms(min(due_at)) INTO due, lag_ms
+    FROM (SELECT d.due_at FROM hookwell.deliveries d
+          WHERE d.queue = q AND d.destination = dest AND d.state = 'waiting'
+            AND NOT d.held AND d.due_at <= now()
+          ORDER BY d.due_at LIMIT cap) found;
+
+    SELECT count(*), count(*) FILTER (WHERE attempts > 0) INTO later, retrying
+    FROM ((SELECT d.attempts FROM hookwell.deliveries d
+           WHERE d.queue = q AND d.destination = dest AND d.state = 'waiting'
+             AND NOT d.held AND d.due_at > now() ORDER BY d.due_at LIMIT cap)
+          UNION ALL
+          (SELECT 0 FROM hookwell.deliveries d
+           WHERE d.queue = q AND d.destination = dest AND d.held
+             AND d.place IS NULL ORDER BY d.due_at LIMIT cap)
+          LIMIT cap) found;
+
+    SELECT count(*) FILTER (WHERE found.held), count(*) = cap
+    INTO held, held_capped
+    FROM (SELECT d.held FROM hookwell.deliveries d
+          WHERE d.queue = q AND d.destination = dest AND d.place IS NOT NULL
+          ORDER BY d.key, d.place LIMIT cap) found;
+
+    SELECT count(*) FILTER (WHERE NOT reserved), count(place)
+    INTO dead, held_keys
+    FROM (SELECT d.place, d.reserved FROM hookwell.deliveries d
+          WHERE d.queue = q AND d.destination = dest AND d.state = 'dead'
+          ORDER BY d.finished_at LIMIT cap) found;
+END $$;
+
+-- Where to start reading a queue, for the events stored since a time. seq
+-- follows stored_at but for the length of a transaction, hence the margin.
+CREATE FUNCTION hookwell.seq_before(q text, moment timestamptz) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    low    bigint := 0;
+    high   bigint := hookwell.last_seq(q);
+    middle bigint;
+BEGIN
+    WHILE low < high LOOP
+        middle := high - (high - low) / 2;
+        IF (SELECT stored_at < moment - interval '1 hour' FROM hookwell.events
+            WHERE queue = q AND seq >= middle AND seq > 0 ORDER BY seq LIMIT 1)
+        THEN
+            low := middle;
+        ELSE
+            high := middle - 1;
+        END IF;
+    END LOOP;
+    RETURN low;
+END $$;
+
+CREATE FUNCTION hookwell.last_seq(q text) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((SELECT seq FROM hookwell.events WHERE queue = q AND seq > 0
+                     ORDER BY seq DESC LIMIT 1), 0);
+END $$;
+
+-- The alerts that have been sent while Redis, their usual place, was out.
+CREATE TABLE hookwell.alerts (announced text NOT NULL);
+INSERT INTO hookwell.alerts VALUES ('{}');
