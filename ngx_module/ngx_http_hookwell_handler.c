@@ -3,6 +3,10 @@
 #include "ngx_module/ngx_http_hookwell.h"
 
 
+/* An XADD's own words, its fields' names, and every word's length. */
+#define NGX_HTTP_HOOKWELL_XADD_FRAMING_BYTES 120
+
+
 static void
 ngx_http_hookwell_cleanup(void *data)
 {
@@ -114,6 +118,25 @@ ngx_http_hookwell_xadd(ngx_hookwell_op_t *op, ngx_uint_t n,
 }
 
 
+static size_t
+ngx_http_hookwell_xadd_size(ngx_http_hookwell_ctx_t *ctx)
+{
+    size_t     i, size = 0;
+    ngx_uint_t field;
+
+    for (i = 0; i < ctx->intake->entry_count; i++) {
+        size += NGX_HTTP_HOOKWELL_XADD_FRAMING_BYTES
+                + ctx->conf->queue->stream_key.len;
+
+        for (field = 0; field < HW_FIELD_COUNT; field++) {
+            size += ctx->intake->entries[i].fields[field].len;
+        }
+    }
+
+    return size;
+}
+
+
 static void
 ngx_http_hookwell_stored(ngx_hookwell_op_t *op)
 {
@@ -157,7 +180,7 @@ ngx_http_hookwell_store(ngx_http_hookwell_ctx_t *ctx)
     op->redis = op->queue->redis;
     op->slot = op->queue->slot;
     op->commands = ctx->intake->entry_count;
-    op->size = ctx->size;
+    op->size = ngx_http_hookwell_xadd_size(ctx);
     op->max_backlog = ctx->conf->max_backlog;
     op->command = ngx_http_hookwell_xadd;
     op->done = ngx_http_hookwell_stored;

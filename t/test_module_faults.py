@@ -138,6 +138,51 @@ def test_many_queues_share_a_transaction(stack, redis):
     assert redis.client.info("commandstats")["cmdstat_exec"]["calls"] < 20
 
 
+def burst(edge, name):
+    sent = [b"%b %d " % (name, n) + bytes(7000) for n in range(40)]
+    return dict(zip(sent, together(lambda body: post(edge, body), sent)))
+
+
+def test_a_burst_spreads_over_connections_which_may_all_be_cut(stack, redis):
+    proxy = stack.proxy(redis)
+    proxy.delay = 0.05
+    edge = stack.nginx(PATIENT + hook() + hook("trusting", "hookwell_durability"
+                       " trust;"), redis=proxy.url(redis))
+    together(lambda _: post(edge, bytes(7000), "trusting"), range(40))
+    assert proxy.accepted == 2
+    results = {}
+    eventually(lambda: results.update(burst(edge, b"a")) or proxy.accepted > 4)
+    trap = proxy.trap("cut", b"b 20 ")
+    results.update(burst(edge, b"b"))
+    trap.wait()
+    assert set(results.values()) == {"queued"}
+    assert set(bodies(redis)) == set(results)
+
+
+def test_a_redis_with_few_connections_to_spare_takes_a_burst(stack):
+    redis = stack.redis(maxclients=3)
+    proxy = stack.proxy(redis)
+    proxy.delay = 0.05
+    edge = stack.nginx(PATIENT + hook(more="hookwell_max_backlog 999999;"),
+                       redis=proxy.url(redis))
+
+    def rejected():
+        assert set(burst(edge, b"a").values()) == {"queued"}
+        return redis.client.info("stats")["rejected_connections"]
+
+    assert eventually(rejected) < 64
+
+
+def test_the_backlog_limit_holds_across_connections(stack, redis):
+    proxy = stack.proxy(redis)
+    proxy.delay = 0.02
+    edge = stack.nginx(PATIENT + hook(more="hookwell_max_backlog 60;"),
+                       redis=proxy.url(redis))
+    results = {**burst(edge, b"a"), **burst(edge, b"b")}
+    assert list(results.values()).count("queued") == redis.length("q")
+    assert 60 <= redis.length("q") < 66
+
+
 def test_the_backlog_limit(nginx, redis):
     edge = nginx(hook(more="hookwell_max_backlog 5;") + hook("other") + HEALTH)
     redis.add("q", body="another publisher's")

@@ -9,22 +9,23 @@
 /* The first verdict stands. */
 
 static void
-ngx_hookwell_fitness_object(ngx_hookwell_link_t   *link,
+ngx_hookwell_fitness_object(ngx_hookwell_lane_t   *lane,
                             ngx_hookwell_action_e  action,
                             ngx_hookwell_outcome_e outcome)
 {
-    if (link->round.verdict.action == NGX_HOOKWELL_PASS) {
-        link->round.verdict = (ngx_hookwell_verdict_t){ action, outcome };
+    if (lane->verdict.action == NGX_HOOKWELL_PASS) {
+        lane->verdict = (ngx_hookwell_verdict_t){ action, outcome };
     }
 }
 
 
 static void
-ngx_hookwell_fitness_judge(ngx_hookwell_link_t *link)
+ngx_hookwell_fitness_judge(ngx_hookwell_lane_t *lane)
 {
     char problem[HW_DURABILITY_TEXT_MAX], fix[HW_DURABILITY_TEXT_MAX];
+    ngx_hookwell_link_t  *link = lane->link;
     ngx_hookwell_redis_t *redis = link->redis;
-    struct hw_durability *facts = &link->round.facts;
+    struct hw_durability *facts = &lane->facts;
     ngx_hookwell_action_e action = NGX_HOOKWELL_REFUSE;
 
     link->new_aof =
@@ -63,24 +64,23 @@ ngx_hookwell_fitness_judge(ngx_hookwell_link_t *link)
         break;
     }
 
-    ngx_hookwell_fitness_object(link, action, NGX_HOOKWELL_REDIS_UNSAFE);
+    ngx_hookwell_fitness_object(lane, action, NGX_HOOKWELL_REDIS_UNSAFE);
 }
 
 
 static void
-ngx_hookwell_fitness_note(ngx_hookwell_link_t *link, redisReply *reply)
+ngx_hookwell_fitness_note(ngx_hookwell_lane_t *lane, redisReply *reply)
 {
     size_t                 i;
     struct hw_str          error;
     ngx_hookwell_verdict_t verdict;
 
     if (reply->type == REDIS_REPLY_STRING) {
-        hw_durability_note_info(&link->round.facts,
-                                ngx_hookwell_reply_text(reply));
+        hw_durability_note_info(&lane->facts, ngx_hookwell_reply_text(reply));
 
     } else if (reply->type == REDIS_REPLY_ARRAY) {
         for (i = 0; i + 1 < reply->elements; i += 2) {
-            hw_durability_note(&link->round.facts,
+            hw_durability_note(&lane->facts,
                                ngx_hookwell_reply_text(reply->element[i]),
                                ngx_hookwell_reply_text(reply->element[i + 1]));
         }
@@ -91,16 +91,16 @@ ngx_hookwell_fitness_note(ngx_hookwell_link_t *link, redisReply *reply)
 
         /* A server that cannot answer just now, not one that will not. */
         if (verdict.outcome == NGX_HOOKWELL_REDIS_UNAVAILABLE) {
-            link->round.verdict = ngx_hookwell_error_note(link, error);
+            lane->verdict = ngx_hookwell_error_note(lane->link, error);
         }
     }
 }
 
 
 static ngx_flag_t
-ngx_hookwell_fitness_waits(ngx_hookwell_link_t *link)
+ngx_hookwell_fitness_waits(ngx_hookwell_lane_t *lane)
 {
-    return link->redis->replicas > 0 && link->round.guarded;
+    return lane->link->redis->replicas > 0 && lane->guarded;
 }
 
 
@@ -108,22 +108,22 @@ static void
 ngx_hookwell_fitness_answered(ngx_hookwell_conn_t *conn, redisReply *reply,
                               void *data)
 {
-    ngx_hookwell_link_t *link = conn->data;
+    ngx_hookwell_lane_t *lane = conn->data;
 
-    ngx_hookwell_fitness_note(link, reply);
+    ngx_hookwell_fitness_note(lane, reply);
 
-    if (--link->round.questions > 0) {
+    if (--lane->questions > 0) {
         return;
     }
 
-    link->safe = 0;
+    lane->link->safe = 0;
 
-    if (link->round.verdict.action == NGX_HOOKWELL_PASS) {
-        ngx_hookwell_fitness_judge(link);
+    if (lane->verdict.action == NGX_HOOKWELL_PASS) {
+        ngx_hookwell_fitness_judge(lane);
     }
 
-    if (!ngx_hookwell_fitness_waits(link)) {
-        ngx_hookwell_link_settle(link);
+    if (!ngx_hookwell_fitness_waits(lane)) {
+        ngx_hookwell_batches_settle(lane);
     }
 }
 
@@ -133,7 +133,8 @@ ngx_hookwell_fitness_waited(ngx_hookwell_conn_t *conn, redisReply *reply,
                             void *data)
 {
     struct hw_str         error;
-    ngx_hookwell_link_t  *link = conn->data;
+    ngx_hookwell_lane_t  *lane = conn->data;
+    ngx_hookwell_link_t  *link = lane->link;
     ngx_hookwell_redis_t *redis = link->redis;
 
     /* Running out of time is no error to WAIT: it returns a lower count. */
@@ -155,58 +156,57 @@ ngx_hookwell_fitness_waited(ngx_hookwell_conn_t *conn, redisReply *reply,
     }
 
     if (link->lagging) {
-        ngx_hookwell_fitness_object(link, NGX_HOOKWELL_RETRY,
+        ngx_hookwell_fitness_object(lane, NGX_HOOKWELL_RETRY,
                                     NGX_HOOKWELL_NOT_REPLICATED);
     }
 
-    ngx_hookwell_link_settle(link);
+    ngx_hookwell_batches_settle(lane);
 }
 
 
 static void
-ngx_hookwell_fitness_info(ngx_hookwell_link_t *link, const char *section)
+ngx_hookwell_fitness_info(ngx_hookwell_lane_t *lane, const char *section)
 {
     struct hw_str info[] = { HW_LITERAL("INFO"), hw_cstr(section) };
 
-    link->round.questions++;
-    ngx_hookwell_conn_command(&link->conn, info, HW_COUNT(info),
+    lane->questions++;
+    ngx_hookwell_conn_command(&lane->conn, info, HW_COUNT(info),
                               ngx_hookwell_fitness_answered, NULL);
 }
 
 
 void
-ngx_hookwell_fitness_ask(ngx_hookwell_link_t *link)
+ngx_hookwell_fitness_ask(ngx_hookwell_lane_t *lane)
 {
     u_char                count[NGX_INT64_LEN], ms[NGX_INT64_LEN];
-    ngx_hookwell_redis_t *redis = link->redis;
-    ngx_hookwell_round_t *round = &link->round;
+    ngx_hookwell_redis_t *redis = lane->link->redis;
 
-    round->facts = (struct hw_durability){ 0 };
-    round->verdict = (ngx_hookwell_verdict_t){ 0 };
-    round->questions = 0;
+    lane->facts = (struct hw_durability){ 0 };
+    lane->verdict = (ngx_hookwell_verdict_t){ 0 };
+    lane->questions = 0;
 
     if (redis->disk) {
-        round->questions++;
-        ngx_hookwell_conn_command(&link->conn, hw_durability_query,
+        lane->questions++;
+        ngx_hookwell_conn_command(&lane->conn, hw_durability_query,
                                   HW_DURABILITY_QUERY_WORDS,
                                   ngx_hookwell_fitness_answered, NULL);
 
     } else {
-        ngx_hookwell_fitness_info(link, "memory");
+        ngx_hookwell_fitness_info(lane, "memory");
     }
 
-    if (link->new_aof) {
-        ngx_hookwell_fitness_info(link, "persistence");
+    if (lane->link->new_aof) {
+        ngx_hookwell_fitness_info(lane, "persistence");
     }
 
-    if (ngx_hookwell_fitness_waits(link)) {
+    if (ngx_hookwell_fitness_waits(lane)) {
         /* Short enough to leave time for a failover; 0 would be for ever. */
         struct hw_str wait[] = {
             HW_LITERAL("WAIT"), ngx_hookwell_decimal(count, redis->replicas),
             ngx_hookwell_decimal(ms, redis->access.timeout / 3 + 1)
         };
 
-        ngx_hookwell_conn_command(&link->conn, wait, HW_COUNT(wait),
+        ngx_hookwell_conn_command(&lane->conn, wait, HW_COUNT(wait),
                                   ngx_hookwell_fitness_waited, NULL);
     }
 }

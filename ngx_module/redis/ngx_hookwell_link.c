@@ -1,293 +1,68 @@
-/* Makes up each round from the waiting operations, and settles it. */
+/* The lanes to one server: when a round starts, and what a lost lane means. */
 
 #include "ngx_module/redis/ngx_hookwell_link.h"
 
 
-#define NGX_HOOKWELL_REDIRECTS_MAX 3
+/* A firewall may have forgotten a connection that was idle for this long. */
+#define NGX_HOOKWELL_LANE_IDLE_MS 60000
+
+/* After a failure no lanes are added for a while: Redis may be out of them. */
+#define NGX_HOOKWELL_LANE_CAUTION_MS 5000
 
 /* Redis hangs up on a word over proto-max-bulk-len, which is at least this. */
 #define NGX_HOOKWELL_SUSPECT_BYTES (1024 * 1024)
 #define NGX_HOOKWELL_CUTS_MAX 3
 
 
-/* Returns NULL if the round has no room for another batch. */
+typedef struct {
+    ngx_uint_t ready;
+    ngx_flag_t idle; /* whether any of those is */
+    ngx_flag_t opening;
+    ngx_flag_t partial; /* whether such a round is in flight */
+} ngx_hookwell_lanes_t;
 
-static ngx_hookwell_batch_t *
-ngx_hookwell_link_batch(ngx_hookwell_link_t *link, ngx_hookwell_op_t *op)
+
+static ngx_hookwell_lanes_t
+ngx_hookwell_link_survey(ngx_hookwell_link_t *link)
 {
-    ngx_flag_t            events = op->kind == NGX_HOOKWELL_OP_EVENTS;
-    ngx_hookwell_batch_t *batch;
+    ngx_uint_t           i;
+    ngx_hookwell_lane_t *lane;
+    ngx_hookwell_lanes_t lanes = { 0 };
 
-    if (events && op->queue->batch) {
-        return op->queue->batch;
-    }
+    for (i = 0; i < link->nlanes; i++) {
+        lane = link->lanes[i];
 
-    if (link->round.nbatches == NGX_HOOKWELL_ROUND_BATCHES) {
-        return NULL;
-    }
+        if (lane->conn.state != NGX_HOOKWELL_READY) {
+            lanes.opening |= lane->conn.state != NGX_HOOKWELL_CLOSED;
 
-    batch = &link->round.batches[link->round.nbatches++];
+        } else if (lane->nbatches > 0) {
+            lanes.ready++;
+            lanes.partial |= lane->partial;
 
-    ngx_memzero(batch, offsetof(ngx_hookwell_batch_t, redirect));
-    ngx_queue_init(&batch->unsent);
-    ngx_queue_init(&batch->sent);
-    ngx_queue_init(&batch->held);
+        } else if (ngx_current_msec - lane->used > NGX_HOOKWELL_LANE_IDLE_MS) {
+            ngx_hookwell_conn_close(&lane->conn);
 
-    batch->kind = op->kind;
-    batch->queue = op->queue;
-
-    if (events) {
-        op->queue->batch = batch;
-
-        /* In Cluster the set is on another shard, and left to the tick. */
-        batch->lists = !ngx_hookwell_is_cluster(link->redis);
-    }
-
-    link->round.guarded |= op->kind != NGX_HOOKWELL_OP_CHORE;
-
-    return batch;
-}
-
-
-/*
- * A length counts only if the round that has just ended read it. To a
- * rehearsal, reading it shows that the key is a stream.
- */
-
-static void
-ngx_hookwell_link_admit(ngx_hookwell_link_t *link, ngx_hookwell_batch_t *batch,
-                        ngx_hookwell_op_t *op, ngx_uint_t previous)
-{
-    ngx_hookwell_queue_t *queue = op->queue;
-    ngx_flag_t            rehearsal = op->kind == NGX_HOOKWELL_OP_REHEARSAL;
-
-    batch->asking |= op->asking;
-
-    if (op->kind == NGX_HOOKWELL_OP_CHORE) {
-        ngx_hookwell_move(op, &batch->unsent);
-
-    } else if (!link->safe || link->lagging
-               || ((op->max_backlog || rehearsal)
-                   && queue->measured != previous))
-    {
-        batch->measures |= op->max_backlog || rehearsal;
-        ngx_hookwell_move(op, &batch->held);
-
-    } else if (op->max_backlog && queue->length >= op->max_backlog) {
-        ngx_hookwell_trouble(link->redis, NGX_HOOKWELL_BACKLOG_FULL,
-                             "queue \"%*s\" has reached hookwell_max_backlog "
-                             "(%ui); \"hookwell status\" tells why",
-                             queue->name.len, queue->name.data,
-                             op->max_backlog);
-        ngx_hookwell_finish(op, NGX_HOOKWELL_BACKLOG_FULL);
-
-    } else {
-        /* A rehearsal has another key, and a moving slot allows only one. */
-        if (op->max_backlog && !rehearsal) {
-            batch->measures = 1;
-            queue->length += op->commands;
-        }
-
-        ngx_hookwell_move(op, &batch->unsent);
-    }
-}
-
-
-static void
-ngx_hookwell_link_begin(ngx_hookwell_link_t *link, ngx_uint_t previous)
-{
-    size_t                size = 0;
-    ngx_uint_t            i, commands = 0;
-    ngx_hookwell_op_t    *op;
-    ngx_hookwell_batch_t *batch;
-    ngx_hookwell_round_t *round = &link->round;
-
-    round->guarded = 0;
-    round->batch = 0;
-
-    while ((op = ngx_hookwell_first(&link->waiting)) != NULL) {
-        size += op->size;
-        commands += op->commands;
-
-        if (round->nbatches > 0
-            && (size > NGX_HOOKWELL_ROUND_BYTES
-                || commands > NGX_HOOKWELL_ROUND_COMMANDS))
-        {
-            break;
-        }
-
-        batch = ngx_hookwell_link_batch(link, op);
-        if (batch == NULL) {
-            break;
-        }
-
-        ngx_hookwell_link_admit(link, batch, op, previous);
-    }
-
-    for (i = 0; i < round->nbatches; i++) {
-        if (round->batches[i].queue) {
-            round->batches[i].queue->batch = NULL;
+        } else {
+            lanes.ready++;
+            lanes.idle = 1;
         }
     }
 
-    ngx_hookwell_conn_send(&link->conn);
-}
-
-
-static void
-ngx_hookwell_link_flush(ngx_event_t *ev)
-{
-    ngx_uint_t           previous;
-    ngx_hookwell_link_t *link = ev->data;
-
-    if (link->round.nbatches > 0) {
-        return;
-    }
-
-    previous = link->round.number;
-    link->round.number = ++link->redis->rounds;
-
-    if (ngx_queue_empty(&link->waiting)) {
-        return;
-    }
-
-    if (link->conn.state == NGX_HOOKWELL_READY) {
-        ngx_hookwell_link_begin(link, previous);
-
-    } else if (link->conn.state == NGX_HOOKWELL_CLOSED) {
-        ngx_hookwell_conn_open(&link->conn);
-    }
-}
-
-
-static void
-ngx_hookwell_link_redirect(ngx_hookwell_op_t *op, struct hw_redirect *redirect)
-{
-    ngx_hookwell_link_t *to;
-
-    to = ngx_hookwell_link_to(op->redis, &redirect->to);
-
-    if (to == NULL || ++op->redirects > NGX_HOOKWELL_REDIRECTS_MAX) {
-        op->redirects = 0;
-        ngx_hookwell_trouble(op->redis, NGX_HOOKWELL_REDIS_UNAVAILABLE,
-                             "the nodes of %s disagree on who owns slot %ui",
-                             op->redis->url.name, op->slot);
-        ngx_hookwell_retry(op, NGX_HOOKWELL_REDIS_UNAVAILABLE);
-        return;
-    }
-
-    if (!redirect->ask) {
-        ngx_hookwell_assign(to, op->slot, op->slot);
-    }
-
-    op->asking = redirect->ask;
-    ngx_hookwell_dispatch(op, to);
-}
-
-
-/* What must go again at once is added to the list `again`. */
-
-static void
-ngx_hookwell_link_apply(ngx_hookwell_batch_t *batch, ngx_queue_t *ops,
-                        ngx_hookwell_verdict_t verdict, ngx_queue_t *again)
-{
-    ngx_hookwell_op_t *op;
-
-    while ((op = ngx_hookwell_first(ops)) != NULL) {
-        switch (verdict.action) {
-
-        case NGX_HOOKWELL_PASS:
-        case NGX_HOOKWELL_REFUSE:
-            ngx_hookwell_finish(op, verdict.outcome);
-            break;
-
-        case NGX_HOOKWELL_AGAIN:
-            ngx_hookwell_move(op, again);
-            break;
-
-        case NGX_HOOKWELL_REDIRECT:
-            ngx_hookwell_link_redirect(op, &batch->redirect);
-            break;
-
-        case NGX_HOOKWELL_RETRY:
-        case NGX_HOOKWELL_RECONNECT:
-            ngx_hookwell_watch_doubt(op->redis);
-            ngx_hookwell_retry(op, verdict.outcome);
-            break;
-        }
-    }
+    return lanes;
 }
 
 
 void
-ngx_hookwell_link_settle(ngx_hookwell_link_t *link)
-{
-    ngx_uint_t             i;
-    ngx_queue_t            again;
-    ngx_flag_t             reconnect = 0;
-    ngx_hookwell_batch_t  *batch;
-    ngx_hookwell_verdict_t verdict;
-    ngx_hookwell_round_t  *round = &link->round;
-
-    /* First, so that Redis works on the next round while we reply. */
-    ngx_post_event(&link->flush, &ngx_posted_events);
-
-    ngx_queue_init(&again);
-
-    for (i = 0; i < round->nbatches; i++) {
-        batch = &round->batches[i];
-        verdict = batch->verdict;
-
-        if (verdict.action == NGX_HOOKWELL_PASS
-            && batch->kind != NGX_HOOKWELL_OP_CHORE) {
-            verdict = round->verdict;
-        }
-
-        reconnect |= verdict.action == NGX_HOOKWELL_RECONNECT;
-        ngx_hookwell_link_apply(batch, &batch->sent, verdict, &again);
-
-        if (verdict.action == NGX_HOOKWELL_PASS) {
-            verdict.action = NGX_HOOKWELL_AGAIN;
-        }
-
-        ngx_hookwell_link_apply(batch, &batch->held, verdict, &again);
-    }
-
-    round->nbatches = 0;
-
-    /* They keep their place at the front. */
-    ngx_hookwell_move_all(&link->waiting, &again);
-    ngx_hookwell_move_all(&again, &link->waiting);
-
-    if (reconnect) {
-        ngx_hookwell_link_reset(link);
-    }
-}
-
-
-/* Closes the connection, and adds every operation to the list. */
-
-static void
 ngx_hookwell_link_recall(ngx_hookwell_link_t *link, ngx_queue_t *ops)
 {
-    ngx_uint_t            i;
-    ngx_hookwell_round_t *round = &link->round;
+    ngx_uint_t i;
 
-    ngx_hookwell_conn_close(&link->conn);
     link->safe = 0;
 
-    if (round->op) {
-        round->op->sending = NULL;
-        round->op = NULL;
+    for (i = 0; i < link->nlanes; i++) {
+        ngx_hookwell_conn_close(&link->lanes[i]->conn);
+        ngx_hookwell_batches_recall(link->lanes[i], ops);
     }
-
-    for (i = 0; i < round->nbatches; i++) {
-        ngx_hookwell_move_all(&round->batches[i].sent, ops);
-        ngx_hookwell_move_all(&round->batches[i].unsent, ops);
-        ngx_hookwell_move_all(&round->batches[i].held, ops);
-    }
-
-    round->nbatches = 0;
 
     ngx_hookwell_move_all(&link->waiting, ops);
 }
@@ -317,6 +92,10 @@ ngx_hookwell_link_destroy(ngx_hookwell_link_t *link)
         ngx_delete_posted_event(&link->flush);
     }
 
+    while (link->nlanes > 0) {
+        ngx_free(link->lanes[--link->nlanes]);
+    }
+
     ngx_queue_remove(&link->node);
     ngx_free(link);
 }
@@ -338,7 +117,7 @@ ngx_hookwell_link_blame(ngx_hookwell_link_t *link, ngx_queue_t *ops)
             && ++op->cuts == NGX_HOOKWELL_CUTS_MAX)
         {
             ngx_hookwell_trouble(link->redis, NGX_HOOKWELL_REDIS_ERROR,
-                                 "Redis at %s keeps hanging up on a body of "
+                                 "Redis at %s keeps hanging up on a request of "
                                  "%uz bytes; raise its proto-max-bulk-len and "
                                  "client-query-buffer-limit",
                                  link->name, op->size);
@@ -356,24 +135,30 @@ ngx_hookwell_link_lost(ngx_hookwell_conn_t *conn, const char *why)
     ngx_uint_t           i;
     ngx_queue_t          ops;
     ngx_hookwell_op_t   *op;
-    ngx_hookwell_link_t *link = conn->data;
+    ngx_hookwell_lane_t *lane = conn->data;
+    ngx_hookwell_link_t *link = lane->link;
 
-    for (i = 0; i < link->round.nbatches; i++) {
-        ngx_hookwell_link_blame(link, &link->round.batches[i].sent);
-    }
-
-    ngx_queue_init(&ops);
-    ngx_hookwell_link_recall(link, &ops);
-
-    ngx_hookwell_watch_doubt(link->redis);
+    link->lost_at = ngx_current_msec;
 
     /* Servers close idle connections as a matter of course. */
+    if (lane->nbatches == 0 && ngx_hookwell_link_survey(link).ready > 0) {
+        return;
+    }
+
+    for (i = 0; i < lane->nbatches; i++) {
+        ngx_hookwell_link_blame(link, &lane->batches[i].sent);
+    }
+
+    /* The other lanes go too, or each might take a timeout to prove dead. */
+    ngx_queue_init(&ops);
+    ngx_hookwell_link_recall(link, &ops);
+    ngx_hookwell_watch_doubt(link->redis);
+
     if (ngx_queue_empty(&ops)) {
         return;
     }
 
     link->lost = 1;
-    link->lost_at = ngx_current_msec;
 
     ngx_hookwell_trouble(link->redis, NGX_HOOKWELL_REDIS_UNAVAILABLE,
                          "Redis at %s: %s", link->name, why);
@@ -387,10 +172,128 @@ ngx_hookwell_link_lost(ngx_hookwell_conn_t *conn, const char *why)
 static void
 ngx_hookwell_link_ready(ngx_hookwell_conn_t *conn)
 {
-    ngx_hookwell_link_t *link = conn->data;
+    ngx_hookwell_lane_t *lane = conn->data;
 
-    link->lost = 0;
-    ngx_post_event(&link->flush, &ngx_posted_events);
+    lane->used = ngx_current_msec;
+    lane->link->lost = 0;
+    ngx_post_event(&lane->link->flush, &ngx_posted_events);
+}
+
+
+static void
+ngx_hookwell_link_open_lane(ngx_hookwell_link_t *link)
+{
+    ngx_uint_t           i;
+    ngx_hookwell_lane_t *lane;
+
+    for (i = 0; i < link->nlanes; i++) {
+        if (link->lanes[i]->conn.state == NGX_HOOKWELL_CLOSED) {
+            ngx_hookwell_conn_open(&link->lanes[i]->conn);
+            return;
+        }
+    }
+
+    if (link->nlanes == NGX_HOOKWELL_LANES) {
+        return;
+    }
+
+    lane = ngx_alloc(sizeof(ngx_hookwell_lane_t), ngx_cycle->log);
+    if (lane == NULL) {
+        return;
+    }
+
+    ngx_memzero(lane, offsetof(ngx_hookwell_lane_t, batches));
+
+    lane->link = link;
+    lane->conn.address = link->address;
+    lane->conn.access = &link->redis->access;
+    lane->conn.ready = ngx_hookwell_link_ready;
+    lane->conn.drained = ngx_hookwell_round_stage;
+    lane->conn.lost = ngx_hookwell_link_lost;
+    lane->conn.data = lane;
+
+    link->lanes[link->nlanes++] = lane;
+
+    ngx_hookwell_conn_open(&lane->conn);
+}
+
+
+/* Stops counting once it has enough. */
+
+static size_t
+ngx_hookwell_link_waiting_bytes(ngx_hookwell_link_t *link, size_t enough)
+{
+    size_t             size = 0;
+    ngx_queue_t       *q;
+    ngx_hookwell_op_t *op;
+
+    for (q = ngx_queue_head(&link->waiting);
+         q != ngx_queue_sentinel(&link->waiting) && size < enough;
+         q = ngx_queue_next(q))
+    {
+        op = ngx_queue_data(q, ngx_hookwell_op_t, node);
+        size += op->size;
+    }
+
+    return size;
+}
+
+
+static ngx_flag_t
+ngx_hookwell_link_may_widen(ngx_hookwell_link_t *link)
+{
+    return link->redis->disk && link->safe
+           && ngx_current_msec - link->lost_at > NGX_HOOKWELL_LANE_CAUTION_MS;
+}
+
+
+/*
+ * Full rounds leave at once. As in Nagle's algorithm only one that is not full
+ * is in flight, and what comes meanwhile gathers for the next.
+ */
+
+static void
+ngx_hookwell_link_flush(ngx_event_t *ev)
+{
+    size_t               size, limit;
+    ngx_uint_t           i;
+    ngx_hookwell_lane_t *lane;
+    ngx_hookwell_link_t *link = ev->data;
+    ngx_hookwell_lanes_t lanes = ngx_hookwell_link_survey(link);
+
+    size = ngx_hookwell_link_waiting_bytes(
+        link, lanes.idle ? NGX_MAX_SIZE_T_VALUE : NGX_HOOKWELL_LANE_BYTES);
+    limit = ngx_max(size / ngx_max(lanes.ready, 1), NGX_HOOKWELL_LANE_BYTES);
+    limit = ngx_min(limit, NGX_HOOKWELL_ROUND_BYTES);
+
+    /* A failure to send empties the list. */
+    for (i = 0; i < link->nlanes && !ngx_queue_empty(&link->waiting); i++) {
+        lane = link->lanes[i];
+
+        if (lane->conn.state != NGX_HOOKWELL_READY || lane->nbatches > 0) {
+            continue;
+        }
+
+        lane->partial = size < NGX_HOOKWELL_LANE_BYTES;
+
+        if (lane->partial && lanes.partial) {
+            return;
+        }
+
+        lanes.partial |= lane->partial;
+        lane->used = ngx_current_msec;
+
+        size -= ngx_hookwell_batches_make(lane, limit);
+        ngx_hookwell_conn_send(&lane->conn);
+    }
+
+    if (!lanes.opening && !ngx_queue_empty(&link->waiting)
+        && (lanes.ready == 0
+            || (size >= NGX_HOOKWELL_LANE_BYTES
+                && ngx_hookwell_link_may_widen(link))))
+    {
+        ngx_hookwell_link_open_lane(link);
+    }
 }
 
 
@@ -400,22 +303,14 @@ ngx_hookwell_link_create(ngx_hookwell_redis_t          *redis,
 {
     ngx_hookwell_link_t *link;
 
-    link = ngx_alloc(sizeof(ngx_hookwell_link_t), ngx_cycle->log);
+    link = ngx_calloc(sizeof(ngx_hookwell_link_t), ngx_cycle->log);
     if (link == NULL) {
         return NULL;
     }
 
-    ngx_memzero(link, offsetof(ngx_hookwell_link_t, round.batches));
-
     link->redis = redis;
+    link->address = *address;
     hw_redis_address_text(address, link->name);
-
-    link->conn.address = *address;
-    link->conn.access = &redis->access;
-    link->conn.ready = ngx_hookwell_link_ready;
-    link->conn.drained = ngx_hookwell_round_stage;
-    link->conn.lost = ngx_hookwell_link_lost;
-    link->conn.data = link;
 
     link->flush.handler = ngx_hookwell_link_flush;
     link->flush.data = link;

@@ -1,5 +1,6 @@
 /*
- * Private to this folder. A link leads to one server, and works in rounds:
+ * Private to this folder. A link leads to one server. Each of its connections,
+ * or lanes, carries one round at a time:
  *
  *     MULTI                  in Cluster, around each batch
  *       XADD...              a batch: the waiting requests of one queue
@@ -10,8 +11,9 @@
  *     WAIT                   was it replicated?
  *
  * Redis reads 16 KB from a client in one loop, and syncs after each loop that
- * wrote. A transaction writes only at EXEC, so a round costs one fsync however
- * large it is. While one round is in flight, the next one's requests gather.
+ * wrote. A transaction writes only at EXEC, so a round costs at most one fsync
+ * however large it is, and rounds that each fit into one read share an fsync,
+ * whichever workers they come from. So under load a link opens more lanes.
  */
 
 #ifndef _NGX_HOOKWELL_LINK_H_INCLUDED_
@@ -24,9 +26,15 @@
 #include "common/slots.h"
 
 
-/* A larger request has a round to itself. */
+/* Opened only under load, and only if Redis syncs. */
+#define NGX_HOOKWELL_LANES 32
+
+/* What Redis reads at once, less a round's own commands. */
+#define NGX_HOOKWELL_LANE_BYTES (16 * 1024 - 384)
+
+/* Rounds grow this far if lanes are short. A larger request goes alone. */
 #define NGX_HOOKWELL_ROUND_BYTES (4 * 1024 * 1024)
-#define NGX_HOOKWELL_ROUND_COMMANDS 4096
+
 #define NGX_HOOKWELL_ROUND_BATCHES 512
 
 #define NGX_HOOKWELL_RETRY_MS 50
@@ -58,7 +66,8 @@ struct ngx_hookwell_batch_s {
     ngx_queue_t sent;
     ngx_queue_t held; /* until this round has shown that they may be sent */
 
-    ngx_uint_t writes; /* the operations' commands that are staged */
+    ngx_uint_t writes;  /* the operations' commands that are staged */
+    ngx_uint_t entries; /* its part of queue->sending */
     unsigned   opened : 1;
     unsigned   asking : 1;
     unsigned   lists : 1;
@@ -70,8 +79,13 @@ struct ngx_hookwell_batch_s {
 
 
 typedef struct {
-    ngx_uint_t number;
+    ngx_hookwell_link_t *link;
+    ngx_hookwell_conn_t  conn;
+    ngx_msec_t           used;
+
+    /* The round. */
     ngx_uint_t nbatches; /* 0 between rounds */
+    ngx_flag_t partial;  /* whether it had room for more */
     ngx_flag_t guarded;  /* whether it has more than chores */
 
     /* How far it is staged. */
@@ -84,18 +98,18 @@ typedef struct {
     ngx_hookwell_verdict_t verdict;
 
     ngx_hookwell_batch_t batches[NGX_HOOKWELL_ROUND_BATCHES];
-} ngx_hookwell_round_t;
+} ngx_hookwell_lane_t;
 
 
 struct ngx_hookwell_link_s {
-    ngx_hookwell_redis_t *redis;
-    ngx_queue_t           node;
-    char                  name[HW_REDIS_ADDRESS_TEXT_MAX];
-    ngx_hookwell_conn_t   conn;
+    ngx_hookwell_redis_t   *redis;
+    ngx_queue_t             node;
+    struct hw_redis_address address;
+    char                    name[HW_REDIS_ADDRESS_TEXT_MAX];
 
     ngx_uint_t slots;
-    ngx_msec_t lost_at;
-    unsigned   lost : 1;
+    ngx_msec_t lost_at;     /* when a lane last failed */
+    unsigned   lost : 1;    /* and no lane has opened since */
     unsigned   deposed : 1; /* it had slots once */
 
     /* What the last round showed. Events go only to a server that is fit. */
@@ -105,7 +119,8 @@ struct ngx_hookwell_link_s {
 
     ngx_queue_t          waiting;
     ngx_event_t          flush;
-    ngx_hookwell_round_t round;
+    ngx_uint_t           nlanes;
+    ngx_hookwell_lane_t *lanes[NGX_HOOKWELL_LANES];
 };
 
 
@@ -138,12 +153,24 @@ ngx_hookwell_link_t *
 ngx_hookwell_link_create(ngx_hookwell_redis_t          *redis,
                          const struct hw_redis_address *address);
 
-/* Both close the connection, and send the link's operations elsewhere. */
+/* Both close every lane, and send the link's operations elsewhere. */
 void ngx_hookwell_link_reset(ngx_hookwell_link_t *link);
 void ngx_hookwell_link_destroy(ngx_hookwell_link_t *link);
 
+/* Closes every lane, and adds the operations in flight to the list. */
+void ngx_hookwell_link_recall(ngx_hookwell_link_t *link, ngx_queue_t *ops);
+
+
+/* ngx_hookwell_batch.c */
+
+/* Makes up a round of about this size from the first of those that wait. */
+size_t ngx_hookwell_batches_make(ngx_hookwell_lane_t *lane, size_t limit);
+
 /* Acts on the verdicts, once the round's last reply is in. */
-void ngx_hookwell_link_settle(ngx_hookwell_link_t *link);
+void ngx_hookwell_batches_settle(ngx_hookwell_lane_t *lane);
+
+/* Ends the round, and adds the operations that are left to the list. */
+void ngx_hookwell_batches_recall(ngx_hookwell_lane_t *lane, ngx_queue_t *ops);
 
 
 /* ngx_hookwell_round.c */
@@ -154,7 +181,7 @@ void ngx_hookwell_round_stage(ngx_hookwell_conn_t *conn);
 /* ngx_hookwell_fitness.c */
 
 /* Stages the questions that end a round. */
-void ngx_hookwell_fitness_ask(ngx_hookwell_link_t *link);
+void ngx_hookwell_fitness_ask(ngx_hookwell_lane_t *lane);
 
 
 /* ngx_hookwell_errors.c */

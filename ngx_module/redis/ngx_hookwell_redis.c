@@ -95,6 +95,7 @@ ngx_hookwell_submit(ngx_hookwell_op_t *op, ngx_msec_t timeout)
 {
     op->pending = 1;
     op->asking = 0;
+    op->submitted = op->redis->clock;
     op->redirects = 0;
     op->cuts = 0;
     op->outcome = NGX_HOOKWELL_REDIS_TIMEOUT;
@@ -205,7 +206,7 @@ ngx_hookwell_link_to(ngx_hookwell_redis_t          *redis,
     {
         link = ngx_queue_data(q, ngx_hookwell_link_t, node);
 
-        if (hw_redis_address_equal(&link->conn.address, address)) {
+        if (hw_redis_address_equal(&link->address, address)) {
             return link;
         }
     }
@@ -302,8 +303,7 @@ ngx_hookwell_redis_start(ngx_hookwell_redis_t *redis, ngx_cycle_t *cycle)
 void
 ngx_hookwell_redis_stop(ngx_hookwell_redis_t *redis)
 {
-    ngx_queue_t         *q;
-    ngx_hookwell_link_t *link;
+    ngx_queue_t *q;
 
     if (redis->owners == NULL) {
         return;
@@ -314,7 +314,7 @@ ngx_hookwell_redis_stop(ngx_hookwell_redis_t *redis)
     for (q = ngx_queue_head(&redis->links);
          q != ngx_queue_sentinel(&redis->links); q = ngx_queue_next(q))
     {
-        link = ngx_queue_data(q, ngx_hookwell_link_t, node);
-        ngx_hookwell_conn_close(&link->conn);
+        ngx_hookwell_link_recall(ngx_queue_data(q, ngx_hookwell_link_t, node),
+                                 &redis->parked);
     }
 }

@@ -58,7 +58,7 @@ struct ngx_hookwell_op_s {
     ngx_hookwell_queue_t  *queue; /* NULL for a chore */
     ngx_uint_t             slot;
     ngx_uint_t             commands;
-    size_t                 size;
+    size_t                 size;        /* as sent; a little over will do */
     ngx_uint_t             max_backlog; /* 0: none */
 
     /* Gives the words of command n, which last until done(), and how many. */
@@ -74,7 +74,8 @@ struct ngx_hookwell_op_s {
 
     ngx_queue_t          node;
     ngx_event_t          event; /* the deadline, and then the call to done() */
-    ngx_hookwell_link_t *sending; /* while it is partly sent there */
+    ngx_hookwell_link_t *sending;   /* while it is partly sent there */
+    ngx_uint_t           submitted; /* on redis->clock */
     ngx_uint_t           redirects;
     ngx_uint_t           cuts;
     unsigned             pending : 1;
@@ -107,7 +108,8 @@ struct ngx_hookwell_queue_s {
 
     ngx_hookwell_batch_t *batch; /* while a round is being made up */
     ngx_uint_t            length;
-    ngx_uint_t            measured; /* the round that read the length */
+    ngx_uint_t measured; /* when the length was read, on redis->clock */
+    ngx_uint_t sending;  /* entries in flight, if there is a limit */
 
     ngx_hookwell_tally_t tallies[NGX_HOOKWELL_TALLIES_MAX];
     ngx_uint_t           ntallies;
@@ -139,7 +141,7 @@ struct ngx_hookwell_redis_s {
     ngx_queue_t           links;
     ngx_hookwell_link_t **owners; /* by slot; outside Cluster all is slot 0 */
     ngx_hookwell_watch_t *watch;
-    ngx_uint_t            rounds;
+    ngx_uint_t            clock; /* counts the lengths read */
 
     ngx_queue_t parked;
     ngx_event_t unpark;
