@@ -258,9 +258,14 @@ def test_a_token_in_the_url_stays_out_of_the_log_and_the_entry(nginx, redis):
 
 
 def test_nchan_s_own_hiredis_does_not_interfere(stack, nginx, redis):
-    if not NCHAN.exists() or stack.nginx_test(modules=[NCHAN]).returncode:
-        pytest.skip("there is no nchan module for this nginx")
-    edge = nginx(hook(), modules=[NCHAN])
+    if not NCHAN.exists():
+        pytest.skip("nchan is not installed")
+    # No directive keeps it from taking over the system nginx's folder.
+    nchan = stack.file("nchan.so", NCHAN.read_bytes().replace(
+        b"/var/lib/nginx/body", b"nchan_temp_messages"))
+    if "instead of" in stack.nginx_test(modules=[nchan]).stderr:
+        pytest.skip("nchan was built for another version of nginx")
+    edge = nginx(hook(), modules=[nchan])
     assert edge.post("/q", b"x").status == 202
     assert bodies(redis) == [b"x"]
 
