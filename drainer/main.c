@@ -5,6 +5,7 @@
 
 extern const struct command drain_command;
 extern const struct command migrate_command;
+extern const struct command send_command;
 extern const struct command status_command;
 extern const struct command find_command;
 extern const struct command dlq_command;
@@ -15,7 +16,8 @@ extern const struct command resume_command;
 static const struct command *const commands[] = {
     &drain_command, &migrate_command, &status_command,
     &find_command,  &dlq_command,     &replay_command,
-    &pause_command, &resume_command,  NULL,
+    &pause_command, &resume_command,  &send_command,
+    NULL,
 };
 
 int main(int argc, char **argv)
