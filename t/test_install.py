@@ -99,6 +99,8 @@ def test_completion_has_every_command_and_option(prefix, commands):
     ("-c my.conf drain --unt", {"--until-empty"}),
     ("-c ", set()),
     ("drain ", set()),
+    ("dlq re", {"retry"}),
+    ("dlq retry re", set()),
 ])
 def test_completion_follows_the_line(prefix, line, offered):
     assert complete(prefix, line) == offered
