@@ -57,17 +57,22 @@ bool wait_for_socket(int fd, short events, int64_t deadline_ms)
     }
 }
 
-int64_t backoff_ms(struct backoff backoff, int failures)
+int64_t backoff_most_ms(struct backoff backoff, int failures)
 {
     int64_t high = backoff.min_ms;
-    int64_t low;
-    uint64_t random;
 
     for (int i = 1; i < failures && high > 0 && high < backoff.max_ms; i++) {
         high *= 2;
     }
-    high = high > backoff.max_ms ? backoff.max_ms : high;
-    low = high - high / 4;
+    return min_ms(high, backoff.max_ms);
+}
+
+int64_t backoff_ms(struct backoff backoff, int failures)
+{
+    int64_t high = backoff_most_ms(backoff, failures);
+    int64_t low = high - high / 4;
+    uint64_t random;
+
     low = low < backoff.min_ms ? backoff.min_ms : low;
     if (low >= high || getentropy(&random, sizeof(random)) != 0) {
         return high;

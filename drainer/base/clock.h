@@ -36,6 +36,9 @@ struct backoff {
     int64_t max_ms;
 };
 
+/* The longest wait after the nth failure (from 1). */
+int64_t backoff_most_ms(struct backoff backoff, int failures);
+
 /* The wait after the nth failure (from 1), jittered within the bounds. */
 int64_t backoff_ms(struct backoff backoff, int failures);
 

@@ -71,6 +71,7 @@ struct config {
     const char *database;
     const char *listen;
     const char *alert_url;
+    int64_t alert_after_ms;
     enum log_format log_format;
     int64_t connections;
     struct queue default_queue;

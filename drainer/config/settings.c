@@ -21,6 +21,8 @@ const struct setting settings[] = {
       .min = "2", .max = "256" },
     { "listen", TOP(listen), .parse = value_address },
     { "alert_url", TOP(alert_url), .parse = value_http_url },
+    { "alert_after", TOP(alert_after_ms), .parse = value_duration,
+      .initial = "1m", .min = "100ms", .max = "1d" },
     { "log_format", TOP(log_format), .parse = value_word, .initial = "text",
       .words = "text|json" },
 

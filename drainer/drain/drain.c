@@ -11,6 +11,7 @@
 #include "drainer/drain/prepare.h"
 #include "drainer/jobs/schedules.h"
 #include "drainer/metrics/heartbeat.h"
+#include "drainer/metrics/monitor.h"
 #include "drainer/store/rules.h"
 #include "drainer/store/store.h"
 #include "drainer/stream/catalog.h"
@@ -60,6 +61,7 @@ static const struct service {
     { "reaper", reaper_run, one, true },
     { "pruner", pruner_run, one, false },
     { "heartbeat", heartbeat_run, one, true },
+    { "monitor", monitor_run, one, true },
 };
 
 static void *run_worker(void *argument)

@@ -93,6 +93,37 @@ BEGIN
                      ORDER BY seq DESC LIMIT 1), 0);
 END $$;
 
+-- The seq that this many of a queue's events come after.
+CREATE FUNCTION hookwell.seq_back(q text, count bigint) RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce((SELECT seq FROM hookwell.events WHERE queue = q AND seq > 0
+                     ORDER BY seq DESC OFFSET count LIMIT 1), 0);
+END $$;
+
+-- The next events between two numbers, until they come to some megabytes.
+CREATE FUNCTION hookwell.tail(q text, after bigint, until bigint,
+                              with_bodies boolean)
+RETURNS TABLE (seq bigint, id text, type text, key text, received_ms bigint,
+               headers text, body bytea)
+LANGUAGE plpgsql AS $$
+DECLARE
+    bytes bigint := 0;
+BEGIN
+    FOR seq, id, type, key, received_ms, headers, body IN
+        SELECT e.seq, e.id, e.type, e.key, hookwell.epoch_ms(e.received_at),
+               CASE WHEN with_bodies THEN e.headers::text END,
+               CASE WHEN with_bodies THEN e.body END
+        FROM hookwell.events e
+        WHERE e.queue = q AND e.seq > after AND e.seq <= until AND e.seq > 0
+        ORDER BY e.seq LIMIT 1000
+    LOOP
+        RETURN NEXT;
+        bytes := bytes + coalesce(length(body), 0);
+        EXIT WHEN bytes > 4 * 1024 * 1024;
+    END LOOP;
+END $$;
+
 -- The alerts that have been sent while Redis, their usual place, was out.
 CREATE TABLE hookwell.alerts (announced text NOT NULL);
 INSERT INTO hookwell.alerts VALUES ('{}');
