@@ -118,19 +118,21 @@ static json_t *rank_groups(json_t *groups, size_t most)
 
 static const struct report_part list_parts[] = {
     { "errors",
-      (const struct column[]){ { "count", "DEAD", CELL_COUNT, NULL },
-                               { "destination", "AT", CELL_TEXT, NULL },
-                               { "newest_ms", "NEWEST", CELL_DURATION, NULL },
-                               { "error", "ERROR", CELL_TEXT, NULL },
-                               { 0 } },
-      "No dead events." },
+      (const struct column[]){
+          { "count", "DEAD", CELL_COUNT, NULL },
+          { "destination", "DESTINATION", CELL_TEXT, NULL },
+          { "newest_ms", "NEWEST", CELL_DURATION, NULL },
+          { "error", "ERROR", CELL_TEXT, NULL },
+          { 0 } },
+      NULL },
     { "events",
-      (const struct column[]){ { "id", "ID", CELL_TEXT, NULL },
-                               { "type", "TYPE", CELL_TEXT, NULL },
-                               { "destination", "AT", CELL_TEXT, NULL },
-                               { "attempts", "ATTEMPTS", CELL_COUNT, NULL },
-                               { "died_at", "DIED", CELL_TEXT, NULL },
-                               { 0 } },
+      (const struct column[]){
+          { "id", "ID", CELL_TEXT, NULL },
+          { "type", "TYPE", CELL_TEXT, NULL },
+          { "destination", "DESTINATION", CELL_TEXT, NULL },
+          { "attempts", "ATTEMPTS", CELL_COUNT, NULL },
+          { "died_at", "DIED", CELL_TEXT, NULL },
+          { 0 } },
       NULL },
     { 0 },
 };
@@ -147,6 +149,10 @@ static int list(struct errand *errand, struct error *err)
         json_pack("{sIsosO}", "total", (json_int_t) errand->matched, "errors",
                   rank_groups(errand->groups, most), "events", errand->events);
     report_print(stdout, report, list_parts, errand->as_json);
+    if (!errand->as_json && errand->matched == 0
+        && dead_is_whole(&errand->yard)) {
+        printf("No dead events%s.\n", errand->yard.size > 0 ? " match" : "");
+    }
     if (!errand->as_json && errand->matched > errand->limit) {
         printf("... of ");
         print_count(errand->matched, "dead event", "dead events");
@@ -344,7 +350,7 @@ static int perform(const struct action *action, struct errand *errand,
         || action->run(errand, err) != 0) {
         return -1;
     }
-    if (!yard->has_redis || !yard->has_postgres) {
+    if (!dead_is_whole(yard)) {
         *err = yard->gap;
         return -1;
     }

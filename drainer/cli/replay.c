@@ -16,12 +16,12 @@ static void tell(const struct invocation *call, const struct replay *replay)
         return;
     }
     fputs(replay->dry_run ? "Would queue " : "Queued ", stdout);
-    print_count(replay->again + replay->first_time, "event", "events");
-    printf(" for %s", call->arguments[0]);
-    if (replay->again > 0) {
-        printf(", ");
-        print_count(replay->again, "of them", "of them");
-        printf(" not for the first time");
+    print_count(replay->first_time, "event", "events");
+    printf(" that %s never got", call->arguments[0]);
+    if (!replay->only_missing) {
+        printf(", and ");
+        print_count(replay->again, "event", "events");
+        printf(" to run again");
     }
     printf(".\n");
 }

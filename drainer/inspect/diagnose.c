@@ -7,6 +7,7 @@ enum {
     RECENT_REFUSAL_MS = 300000,
     SLOW_BATCH_MS = 1000,
     FULL_SOON_MS = 3600000,
+    FULL_NEXT_MS = 600000,
 };
 
 struct diagnosis {
@@ -80,9 +81,9 @@ static void judge_memory(struct findings *out, const json_t *shard)
                 "%s is full, at %s, so senders get 503",
                 fact_text(shard, "name"), say_bytes(out, most));
     } else if (has(shard, "full_in_ms") && full_in_ms < FULL_SOON_MS) {
-        finding(out, LEVEL_WARNING, "redis_filling",
-                "%s will be full in about %s", fact_text(shard, "name"),
-                say_duration(out, full_in_ms));
+        finding(out, full_in_ms < FULL_NEXT_MS ? LEVEL_PROBLEM : LEVEL_WARNING,
+                "redis_filling", "%s will be full in about %s",
+                fact_text(shard, "name"), say_duration(out, full_in_ms));
     } else if (most > 0 && used > most / 5 * 4) {
         finding(out, LEVEL_WARNING, "redis_filling", "%s has only %s left",
                 fact_text(shard, "name"), say_bytes(out, most - used));
@@ -284,7 +285,8 @@ static void judge_failures(struct findings *out, const json_t *queue)
                          "or let them become dead letters");
     }
     if (dead > 0) {
-        finding(out, LEVEL_PROBLEM, "dead_letters", "%s could not be stored",
+        finding(out, LEVEL_PROBLEM, "dead_letters",
+                "has %s, which Postgres would not store",
                 say_count(out, dead, 0, "dead letter", "dead letters"));
         finding_fix(out, "hookwell dlq list %s", out->subject);
         fact_set_int(out->last, "count", dead);
@@ -298,14 +300,15 @@ static void judge_failures(struct findings *out, const json_t *queue)
             say_count(out, vanished, 0, "time", "times"));
         finding_fix(out,
                     "run hookwell doctor, and have the sender resend; to "
-                    "clear this, redis-cli HDEL 'hookwell:{%s}:state' lost "
+                    "clear this, redis-cli HDEL '%s:state' lost "
                     "vanished",
-                    out->subject);
+                    fact_text(queue, "key"));
         fact_set_int(out->last, "count", lost + vanished);
     }
 }
 
-static void judge_group(struct findings *out, const json_t *group)
+static void judge_group(struct findings *out, const json_t *queue,
+                        const json_t *group)
 {
     if (fact_int(group, "oldest_ms") >= LATE_MS) {
         finding(
@@ -316,8 +319,8 @@ static void judge_group(struct findings *out, const json_t *group)
             say_duration(out, fact_int(group, "oldest_ms")));
         finding_fix(out,
                     "start its reader; if it is abandoned, redis-cli XGROUP "
-                    "DESTROY 'hookwell:{%s}' NAME",
-                    out->subject);
+                    "DESTROY '%s' NAME",
+                    fact_text(queue, "key"));
     }
 }
 
@@ -353,7 +356,7 @@ static void judge_queue(struct diagnosis *it, const json_t *queue)
     judge_store(it, queue);
     judge_failures(it->out, queue);
     for (size_t i = 0; (one = fact_at(queue, "groups", i)) != NULL; i++) {
-        judge_group(it->out, one);
+        judge_group(it->out, queue, one);
     }
     for (size_t i = 0; (one = fact_at(queue, "requests", i)) != NULL; i++) {
         judge_requests(it->out, one);

@@ -67,6 +67,7 @@ local readable, notes = pcall(cjson.decode, next_retry
                               and redis.call('HGET', history, next_retry))
 local down_since = tonumber(totals.down_since)
 local facts = {
+    'key', stream,
     'backlog', unread + pending,
     'length', length,
     'oldest_ms', oldest_ms,

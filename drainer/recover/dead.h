@@ -25,6 +25,11 @@ struct graveyard {
 int dead_open(struct graveyard *yard, struct servers *servers,
               struct filter *filter, struct error *err);
 
+static inline bool dead_is_whole(const struct graveyard *yard)
+{
+    return yard->has_redis && yard->has_postgres;
+}
+
 /* Visits what the filter takes. `what`, if not NULL, labels a progress bar. */
 int dead_walk(struct graveyard *yard, const char *what, record_visitor *visit,
               void *owner, struct error *err);
