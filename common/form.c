@@ -54,7 +54,9 @@ static bool starts_like_json(struct hw_str body)
 {
     hw_str_skip(&body, HW_BOM);
     body = hw_str_trim(hw_str(body.data, body.len < 64 ? body.len : 64));
-    return body.len > 0 && memchr("{[\"", body.data[0], 3) != NULL;
+    return body.len > 0
+           && (body.data[0] == '{' || body.data[0] == '['
+               || body.data[0] == '"');
 }
 
 void hw_form_init_query(struct hw_form *form, struct hw_str query)
@@ -339,7 +341,7 @@ void hw_form_encode(struct hw_text *text, struct hw_str bytes)
     for (size_t i = 0; i < bytes.len; i++) {
         char c = bytes.data[i];
 
-        if (hw_is_alnum(c) || memchr("-._~", c, 4) != NULL) {
+        if (hw_is_alnum(c) || c == '-' || c == '.' || c == '_' || c == '~') {
             hw_text_add(text, hw_str(&c, 1));
         } else {
             hw_text_printf(text, "%%%02X", (unsigned char) c);

@@ -98,7 +98,7 @@ static void add_name(struct hw_text *text, const char *name)
 static bool add_due_time(const struct object *o, struct hw_text *text)
 {
     struct hw_str at;
-    int64_t due;
+    int64_t due = 0;
 
     if (o->members[AT].data != NULL && o->members[DELAY].data != NULL) {
         return refuse(o, AT, "cannot go with \"delay\": give one of them");

@@ -70,7 +70,7 @@ bool hw_json_pointer_valid(struct hw_str pointer);
 /* Whether the value starts with `first`: '{', '[' or '"'. */
 static inline bool hw_json_is(struct hw_str value, char first)
 {
-    return value.len > 0 && value.data[0] == first;
+    return value.data != NULL && value.len > 0 && value.data[0] == first;
 }
 
 /* Goes through the elements of an array, or the members of an object. */

@@ -71,8 +71,11 @@ static bool reads_credential(const struct hw_selector *selector,
                              const struct hw_verifier *verifier)
 {
     const struct hw_variant *first = verifier->variants;
+    struct hw_str name = selector->name;
 
-    if (reads_header(selector, hw_cstr("authorization"))
+    if ((selector->source == HW_SELECT_VARIABLE
+         && hw_str_skip(&name, "cookie_"))
+        || reads_header(selector, hw_cstr("authorization"))
         || reads_header(selector, hw_cstr("proxy-authorization"))
         || reads_header(selector, hw_cstr("cookie"))) {
         return true;

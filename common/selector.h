@@ -22,10 +22,10 @@ enum hw_source {
 };
 
 struct hw_selector {
-    enum hw_source source;
     struct hw_str name; /* the pointer, or a name; a header's in lower case */
     size_t index;       /* the caller's, to find a variable by */
-    bool optional;      /* an id may lack this part */
+    enum hw_source source;
+    bool optional; /* an id may lack this part */
 };
 
 struct hw_selectors {

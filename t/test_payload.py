@@ -101,7 +101,8 @@ def test_pointers_find_what_jsonb_finds(redis, hookwell, db, pointer, path):
 @pytest.mark.parametrize("kind, cases", [
     ("text/plain", {
         b'\xef\xbb\xbf{"a":1}': {"a": 1},
-        b'{"\\u0000":"\\udc00\xff\\\\u0000"}': {"\ufffd": "\ufffd\ufffd\\u0000"},
+        b'{"\\u0000":"\\udc00\xff\\\\u0000"}':
+            {"\ufffd": "\ufffd\ufffd\\u0000"},
         b"<a/>": None, b"\0\xff": None, b"": None}),
     (FORM + "; charset=utf-8", {
         b"b=2&a=x+%22%0A&b=1&&c&d=%00%zz": {

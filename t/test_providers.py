@@ -205,6 +205,7 @@ def test_cases_that_have_hurt_others(nginx, hookwell, db):
     ("discord", "abcd", "", "64 hex digits"),
     ("bearer", "s", "hookwell_header Authorization;", "credential"),
     ("gitlab", "s", "hookwell_id $http_x_gitlab_token;", "credential"),
+    ("stripe", "s", "hookwell_header a $cookie_a;", "credential"),
     ("stripe", "s", "hookwell_id json:id;", "JSON pointer"),
 ])
 def test_mistakes_are_named(stack, verify, secret, more, said):
