@@ -9,6 +9,7 @@ const struct hw_str hw_durability_query[HW_DURABILITY_QUERY_WORDS] = {
     [2 + HW_APPENDFSYNC] = HW_LITERAL("appendfsync"),
     [2 + HW_FSYNC_ON_REWRITE] = HW_LITERAL("no-appendfsync-on-rewrite"),
     [2 + HW_EVICTION] = HW_LITERAL("maxmemory-policy"),
+    HW_LITERAL("replicaof"),
 };
 
 static const struct {
@@ -45,6 +46,7 @@ void hw_durability_note(struct hw_durability *facts, struct hw_str name,
             note(facts, setting, value);
         }
     }
+    facts->replica |= hw_str_is(name, "replicaof") && value.len > 0;
 }
 
 void hw_durability_note_info(struct hw_durability *facts, struct hw_str info)
@@ -59,6 +61,8 @@ void hw_durability_note_info(struct hw_durability *facts, struct hw_str info)
                    || hw_str_is(line, "aof_rewrite_scheduled:1")) {
             facts->rewriting = true;
         }
+        facts->no_base |= hw_str_is(line, "aof_base_size:0");
+        facts->replica |= hw_str_is(line, "role:slave");
     }
 }
 

@@ -19,7 +19,7 @@ enum hw_durability_setting {
 };
 
 enum {
-    HW_DURABILITY_QUERY_WORDS = 2 + HW_DURABILITY_SETTINGS,
+    HW_DURABILITY_QUERY_WORDS = 3 + HW_DURABILITY_SETTINGS,
     HW_DURABILITY_TEXT_MAX = 512
 };
 
@@ -32,9 +32,13 @@ struct hw_durability {
      * until its first rewrite has ended.
      */
     bool rewriting;
+    bool no_base; /* no rewrite has ever ended */
+
+    /* A replica may be set to take writes, and drops them when it syncs. */
+    bool replica;
 };
 
-/* CONFIG GET, and the name of each setting. */
+/* CONFIG GET, the name of each setting, and replicaof. */
 extern const struct hw_str hw_durability_query[HW_DURABILITY_QUERY_WORDS];
 
 /* Takes one pair of CONFIG GET's answer. Other settings are ignored. */

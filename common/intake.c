@@ -13,6 +13,9 @@
 /* Charged for each entry, on top of its bytes. */
 enum { ENTRY_COST = 256 };
 
+/* Each entry of an array repeats the kept headers, up to this in all. */
+enum { REPEATED_BYTES_MAX = 8 * 1024 * 1024 };
+
 struct intake;
 typedef enum hw_step stage_fn(struct intake *in, size_t *budget);
 
@@ -128,6 +131,11 @@ static bool make_headers(struct intake *in, struct hw_str content_type)
     return !text.failed;
 }
 
+static bool repeats_too_much(const struct intake *in)
+{
+    return in->headers.len * in->batch->count > REPEATED_BYTES_MAX;
+}
+
 static bool make_room(struct intake *in, size_t count)
 {
     in->out.entries = hw_calloc(in->pool, count, sizeof(struct hw_entry));
@@ -193,6 +201,7 @@ static bool is_envelope(const struct intake *in)
 static enum hw_step store_whole(struct intake *in, size_t *budget)
 {
     bool moved = in->message.body.data != in->request->message.body.data;
+    bool indexed = in->plan->splits && !in->plan->id_in_element;
     struct hw_str id = hw_str(NULL, 0);
 
     (void) budget;
@@ -200,7 +209,8 @@ static enum hw_step store_whole(struct intake *in, size_t *budget)
     if (!make_room(in, 1)
         || !make_headers(in, hw_cstr(moved ? HW_FORM_TYPE : NULL))
         || !(is_envelope(in)
-             || hw_id_make(in->pool, id_selectors(in->plan), in->values, &id))
+             || (indexed ? hw_id_make_escaped : hw_id_make)(
+                 in->pool, id_selectors(in->plan), in->values, &id))
         || !add_event(in, id, in->values, in->message.body)) {
         return HW_NO_MEMORY;
     }
@@ -373,35 +383,50 @@ static enum hw_step start_jobs(struct intake *in)
                 HW_JOB_BATCH_MAX);
         return refuse_job(in);
     }
+    if (repeats_too_much(in)) {
+        hw_fail(&in->out.reason, "the headers are too long for so many jobs: "
+                                 "send smaller arrays");
+        return refuse_job(in);
+    }
     in->stage = read_jobs;
     hw_hash_init(&batch->ids, HW_SHA256);
     batch->jobs = hw_calloc(in->pool, batch->count, sizeof(*batch->jobs));
-    return batch->jobs != NULL && make_room(in, batch->count)
-                   && make_headers(in, hw_cstr(HW_JSON_TYPE))
-               ? HW_DONE
-               : HW_NO_MEMORY;
+    return batch->jobs != NULL && make_room(in, batch->count) ? HW_DONE
+                                                              : HW_NO_MEMORY;
 }
 
 /* The first stages. */
 
 static enum hw_step start_elements(struct intake *in)
 {
-    if (in->batch->count == 0 || in->batch->count > HW_SPLIT_MAX) {
+    if (in->batch->count == 0 || in->batch->count > HW_SPLIT_MAX
+        || repeats_too_much(in)) {
         in->stage = store_whole;
         return HW_DONE;
     }
     in->stage = store_elements;
     hw_text_puts(&in->ids, "{\"ids\":[");
-    return make_room(in, in->batch->count)
-                   && make_headers(in, hw_cstr(HW_JSON_TYPE))
-               ? HW_DONE
-               : HW_NO_MEMORY;
+    return make_room(in, in->batch->count) ? HW_DONE : HW_NO_MEMORY;
 }
 
 static void add_element(struct batch *batch, struct hw_str element)
 {
     hw_text_add(&batch->list, hw_str((const char *) &element, sizeof(element)));
     batch->count++;
+}
+
+/* Once, and not again for each element. */
+static bool shorten_shared_values(struct intake *in)
+{
+    for (size_t i = 0; i < in->plan->id_count + in->plan->type_count; i++) {
+        if (in->values[i].len > HW_ID_MAX) {
+            in->values[i] = hw_id_hash(in->pool, in->values[i]);
+            if (in->values[i].data == NULL) {
+                return false;
+            }
+        }
+    }
+    return true;
 }
 
 static enum hw_step list_elements(struct intake *in, size_t *budget)
@@ -418,7 +443,8 @@ static enum hw_step list_elements(struct intake *in, size_t *budget)
         }
         add_element(batch, batch->walk.value);
     }
-    if (batch->list.failed) {
+    if (batch->list.failed || !make_headers(in, hw_cstr(HW_JSON_TYPE))
+        || !shorten_shared_values(in)) {
         return HW_NO_MEMORY;
     }
     return in->rules->jobs ? start_jobs(in) : start_elements(in);

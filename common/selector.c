@@ -2,6 +2,8 @@
 
 #include "common/selector.h"
 
+#include <stdio.h>
+
 #include "common/encoding.h"
 
 static bool consists_of(struct hw_str name, const char *punctuation)
@@ -156,8 +158,16 @@ static void add_escaped(struct hw_text *text, struct hw_str part)
     }
 }
 
+/* What some languages write where they have no id. */
+static bool names_nothing(struct hw_str value)
+{
+    return value.len == 0 || hw_str_is(value, "false") || hw_str_is(value, "[]")
+           || hw_str_is(value, "{}");
+}
+
+/* Without a suffix, a lone value stays as it is. */
 static bool make_id(const struct hw_pool *pool, struct hw_selectors list,
-                    const struct hw_str *values, const size_t *index,
+                    const struct hw_str *values, const char *suffix,
                     struct hw_str *id)
 {
     struct hw_text text = { .pool = pool };
@@ -165,6 +175,9 @@ static bool make_id(const struct hw_pool *pool, struct hw_selectors list,
 
     *id = hw_str(NULL, 0);
     for (size_t i = 0; i < list.count; i++) {
+        if (names_nothing(values[i]) && list.count == 1) {
+            return true;
+        }
         if (values[i].len == 0 && !list.items[i].optional) {
             return true;
         }
@@ -173,7 +186,7 @@ static bool make_id(const struct hw_pool *pool, struct hw_selectors list,
     if (!any) {
         return true;
     }
-    if (list.count == 1 && index == NULL) {
+    if (list.count == 1 && suffix == NULL) {
         *id = hw_id_safe(pool, values[0]);
         return id->data != NULL;
     }
@@ -182,9 +195,7 @@ static bool make_id(const struct hw_pool *pool, struct hw_selectors list,
         hw_text_puts(&text, i == 0 ? "" : ":");
         add_escaped(&text, values[i]);
     }
-    if (index != NULL) {
-        hw_text_printf(&text, ":%zu", *index);
-    }
+    hw_text_puts(&text, suffix != NULL ? suffix : "");
     if (!text.failed) {
         *id = hw_id_safe(pool, hw_text_str(&text));
     }
@@ -197,9 +208,18 @@ bool hw_id_make(const struct hw_pool *pool, struct hw_selectors list,
     return make_id(pool, list, values, NULL, id);
 }
 
+bool hw_id_make_escaped(const struct hw_pool *pool, struct hw_selectors list,
+                        const struct hw_str *values, struct hw_str *id)
+{
+    return make_id(pool, list, values, "", id);
+}
+
 bool hw_id_make_indexed(const struct hw_pool *pool, struct hw_selectors list,
                         const struct hw_str *values, size_t index,
                         struct hw_str *id)
 {
-    return make_id(pool, list, values, &index, id);
+    char suffix[24];
+
+    snprintf(suffix, sizeof(suffix), ":%zu", index);
+    return make_id(pool, list, values, suffix, id);
 }

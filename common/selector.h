@@ -104,6 +104,11 @@ struct hw_str *hw_select(const struct hw_pool *pool, struct hw_selectors list,
 bool hw_id_make(const struct hw_pool *pool, struct hw_selectors list,
                 const struct hw_str *values, struct hw_str *id);
 
+/* The same, escaping a lone value too, so that "a:1" is not element 1 of "a".
+ */
+bool hw_id_make_escaped(const struct hw_pool *pool, struct hw_selectors list,
+                        const struct hw_str *values, struct hw_str *id);
+
 /* The same, with the index of an element as a last part. */
 bool hw_id_make_indexed(const struct hw_pool *pool, struct hw_selectors list,
                         const struct hw_str *values, size_t index,

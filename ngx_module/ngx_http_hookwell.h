@@ -16,6 +16,15 @@
 
 /* Where a directive stands, for errors that show only after merging. */
 
+/* One hookwell_buffer, which the locations that inherit it share. */
+
+typedef struct {
+    size_t      size;
+    size_t      held;
+    ngx_queue_t waiting;
+} ngx_http_hookwell_budget_t;
+
+
 typedef struct {
     u_char    *file;
     ngx_uint_t line;
@@ -65,10 +74,11 @@ typedef struct {
     ngx_int_t  max_backlog;
 
     /* Made from the above. */
-    ngx_resolver_t       *resolver;
-    struct hw_verifier    verifier;
-    struct hw_rules       rules;
-    ngx_hookwell_queue_t *queue;
+    ngx_http_hookwell_budget_t *budget;
+    ngx_resolver_t             *resolver;
+    struct hw_verifier          verifier;
+    struct hw_rules             rules;
+    ngx_hookwell_queue_t       *queue;
     ngx_array_t checked; /* hookwell_health's, of ngx_hookwell_queue_t * */
 } ngx_http_hookwell_loc_conf_t;
 
@@ -150,6 +160,9 @@ ngx_int_t ngx_http_hookwell_health_handler(ngx_http_request_t *r);
 
 
 /* ngx_http_hookwell_body.c */
+
+ngx_http_hookwell_budget_t *ngx_http_hookwell_budget_create(ngx_pool_t *pool,
+                                                            size_t      size);
 
 /*
  * Takes the body's share of hookwell_buffer. Returns NGX_OK; NGX_ERROR if some

@@ -7,17 +7,28 @@
 #define NGX_HTTP_HOOKWELL_GATHER_SLICE_BYTES (256 * 1024)
 
 
-static size_t ngx_http_hookwell_held;
+ngx_http_hookwell_budget_t *
+ngx_http_hookwell_budget_create(ngx_pool_t *pool, size_t size)
+{
+    ngx_http_hookwell_budget_t *budget;
 
-static ngx_queue_t ngx_http_hookwell_waiting = { &ngx_http_hookwell_waiting,
-                                                 &ngx_http_hookwell_waiting };
+    budget = ngx_pcalloc(pool, sizeof(ngx_http_hookwell_budget_t));
+    if (budget == NULL) {
+        return NULL;
+    }
+
+    budget->size = size;
+    ngx_queue_init(&budget->waiting);
+
+    return budget;
+}
 
 
 static void
 ngx_http_hookwell_body_take(ngx_http_hookwell_ctx_t *ctx)
 {
     ctx->held = ctx->size;
-    ngx_http_hookwell_held += ctx->held;
+    ctx->conf->budget->held += ctx->held;
 }
 
 
@@ -26,10 +37,11 @@ ngx_http_hookwell_body_take(ngx_http_hookwell_ctx_t *ctx)
 static ngx_flag_t
 ngx_http_hookwell_file_fits(ngx_http_hookwell_ctx_t *ctx)
 {
-    size_t share = ctx->conf->buffer / 4 * 3;
+    ngx_http_hookwell_budget_t *budget = ctx->conf->budget;
+    size_t                      share = budget->size / 4 * 3;
 
-    return ngx_http_hookwell_held + ctx->size
-           <= (ctx->size > share ? ctx->conf->buffer : share);
+    return budget->held + ctx->size
+           <= (ctx->size > share ? budget->size : share);
 }
 
 
@@ -44,19 +56,25 @@ ngx_http_hookwell_body_intact(ngx_http_request_t *r, off_t size)
         return 0;
     }
 
-    return declared
-               ? size == ngx_atoof(declared->value.data, declared->value.len)
-               : size >= r->headers_in.content_length_n;
+    if (declared) {
+        return size == ngx_atoof(declared->value.data, declared->value.len);
+    }
+
+    /* HTTP/2 sets the length only for a body that it has kept whole. */
+    return r->headers_in.content_length_n >= 0
+               ? size >= r->headers_in.content_length_n
+               : !r->headers_in.chunked;
 }
 
 
 ngx_int_t
 ngx_http_hookwell_body_hold(ngx_http_hookwell_ctx_t *ctx)
 {
-    off_t                    size = 0;
-    ngx_chain_t             *cl;
-    ngx_flag_t               in_file = 0;
-    ngx_http_request_body_t *rb = ctx->r->request_body;
+    off_t                       size = 0;
+    ngx_chain_t                *cl;
+    ngx_flag_t                  in_file = 0;
+    ngx_http_request_body_t    *rb = ctx->r->request_body;
+    ngx_http_hookwell_budget_t *budget = ctx->conf->budget;
 
     ctx->rest = rb ? rb->bufs : NULL;
 
@@ -69,24 +87,24 @@ ngx_http_hookwell_body_hold(ngx_http_hookwell_ctx_t *ctx)
         return NGX_ERROR;
     }
 
-    if (size > (off_t) ctx->conf->buffer) {
+    if (size > (off_t) budget->size) {
         return NGX_DECLINED;
     }
 
     ctx->size = size;
 
     if (in_file
-        && (!ngx_queue_empty(&ngx_http_hookwell_waiting)
+        && (!ngx_queue_empty(&budget->waiting)
             || !ngx_http_hookwell_file_fits(ctx)))
     {
         /* The other half of the time is left for Redis. */
         ctx->arrived = ngx_current_msec;
         ngx_add_timer(&ctx->step, ctx->conf->timeout / 2);
-        ngx_queue_insert_tail(&ngx_http_hookwell_waiting, &ctx->waiting);
+        ngx_queue_insert_tail(&budget->waiting, &ctx->waiting);
         return NGX_AGAIN;
     }
 
-    if (ngx_http_hookwell_held + ctx->size > ctx->conf->buffer) {
+    if (budget->held + ctx->size > budget->size) {
         return NGX_BUSY;
     }
 
@@ -113,7 +131,8 @@ ngx_http_hookwell_body_stop_waiting(ngx_http_hookwell_ctx_t *ctx)
 void
 ngx_http_hookwell_body_release(ngx_http_hookwell_ctx_t *ctx)
 {
-    ngx_http_hookwell_ctx_t *next;
+    ngx_http_hookwell_ctx_t    *next;
+    ngx_http_hookwell_budget_t *budget = ctx->conf->budget;
 
     if (!ngx_queue_empty(&ctx->waiting)) {
         ngx_http_hookwell_body_stop_waiting(ctx);
@@ -122,11 +141,11 @@ ngx_http_hookwell_body_release(ngx_http_hookwell_ctx_t *ctx)
     ngx_free(ctx->copy);
     ctx->copy = NULL;
 
-    ngx_http_hookwell_held -= ctx->held;
+    budget->held -= ctx->held;
     ctx->held = 0;
 
-    while (!ngx_queue_empty(&ngx_http_hookwell_waiting)) {
-        next = ngx_queue_data(ngx_queue_head(&ngx_http_hookwell_waiting),
+    while (!ngx_queue_empty(&budget->waiting)) {
+        next = ngx_queue_data(ngx_queue_head(&budget->waiting),
                               ngx_http_hookwell_ctx_t, waiting);
 
         if (!ngx_http_hookwell_file_fits(next)) {

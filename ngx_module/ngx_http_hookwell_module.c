@@ -73,8 +73,26 @@ ngx_http_hookwell_merge_settings(ngx_http_hookwell_loc_conf_t *conf,
     ngx_conf_merge_value(conf->max_backlog, prev->max_backlog, 0);
     ngx_conf_merge_msec_value(conf->timeout, prev->timeout,
                               NGX_HTTP_HOOKWELL_TIMEOUT_MS);
-    ngx_conf_merge_size_value(conf->buffer, prev->buffer,
-                              NGX_HTTP_HOOKWELL_BUFFER_BYTES);
+}
+
+
+static ngx_int_t
+ngx_http_hookwell_merge_budget(ngx_conf_t                   *cf,
+                               ngx_http_hookwell_loc_conf_t *conf,
+                               ngx_http_hookwell_loc_conf_t *prev)
+{
+    /* The http level is never merged itself. */
+    if (prev->budget == NULL) {
+        ngx_conf_init_size_value(prev->buffer, NGX_HTTP_HOOKWELL_BUFFER_BYTES);
+        prev->budget = ngx_http_hookwell_budget_create(cf->pool, prev->buffer);
+    }
+
+    conf->budget =
+        conf->buffer == NGX_CONF_UNSET_SIZE
+            ? prev->budget
+            : ngx_http_hookwell_budget_create(cf->pool, conf->buffer);
+
+    return conf->budget ? NGX_OK : NGX_ERROR;
 }
 
 
@@ -90,6 +108,10 @@ ngx_http_hookwell_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
     hmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_hookwell_module);
 
     ngx_http_hookwell_merge_settings(conf, prev);
+
+    if (ngx_http_hookwell_merge_budget(cf, conf, prev) != NGX_OK) {
+        return NGX_CONF_ERROR;
+    }
 
     /* "if" and "limit_except" are locations of their own. */
     if (clcf->noname && clcf->handler == NULL) {

@@ -43,6 +43,45 @@ def test_a_stock_redis_is_refused_until_the_logged_fix_is_run(stack, build):
     assert bodies(redis) == [b"kept"]
 
 
+def test_a_new_worker_waits_for_the_first_file_too(stack):
+    redis = stack.redis(durable=False, save='""')
+    redis.client.set("slow to save", 1)
+    redis.client.config_set("rdb-key-save-delay", 2_000_000)
+    redis.client.config_set("appendfsync", "always")
+    redis.client.config_set("appendonly", "yes")
+    redis.client.config_set("rdb-key-save-delay", 0)
+    redis.client.config_rewrite()
+    edge = stack.nginx(PATIENT + hook(), redis=redis)
+    assert post(edge, b"kept") == "queued"
+    redis.kill()
+    redis.start()
+    assert bodies(redis) == [b"kept"]
+
+
+@pytest.mark.parametrize("durability", ["disk", "trust"])
+def test_a_replica_that_takes_writes_is_refused(stack, durability):
+    redis = stack.redis(replica_read_only="no")
+    edge = stack.nginx(hook(more=f"hookwell_durability {durability};"
+                                 "hookwell_timeout 1s;"), redis=redis)
+    assert post(edge) == "queued"
+    redis.client.execute_command("REPLICAOF", "127.0.0.1", stack.port())
+    assert post(edge) == "redis_unavailable"
+    assert "it is a replica" in edge.log()
+
+
+def test_a_location_s_own_buffer_counts_only_its_bodies(stack, nginx, redis):
+    slow = stack.proxy(redis)
+    edge = nginx(PATIENT + hook("slow", f"hookwell_redis {slow.url(redis)};")
+                 + hook("small", "hookwell_buffer 1k;"))
+    trap = slow.trap("freeze", b"xxxx")
+    with ThreadPoolExecutor() as background:
+        waiting = background.submit(post, edge, b"x" * 5000, "slow")
+        trap.wait()
+        assert post(edge, queue="small") == "queued"
+        slow.thaw()
+    assert waiting.result() == "queued"
+
+
 @pytest.mark.parametrize("durability, refused", [
     ("disk", ["appendfsync", "no-appendfsync-on-rewrite", "maxmemory-policy",
               "appendonly"]),

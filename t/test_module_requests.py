@@ -247,6 +247,18 @@ def test_it_can_stand_in_for_an_application_that_is_down(stack, nginx, redis):
     assert bodies(redis) == [b"kept", b"also kept"]
 
 
+def test_an_http2_body_that_was_discarded_is_refused(stack, nginx, redis):
+    edge = nginx(f"""
+        error_page 413 = @queue;
+        location /strict {{
+            client_max_body_size 10; proxy_pass http://127.0.0.1:{stack.port()};
+        }}
+        location @queue {{ hookwell q; hookwell_verify none; }}""",
+                 listen="http2")
+    assert edge.post_http2("/strict", b"x" * 100).status == 503
+    assert bodies(redis) == []
+
+
 def test_a_token_in_the_url_stays_out_of_the_log_and_the_entry(nginx, redis):
     edge = nginx(hook("q", "hookwell_secret hush1;", "token arg=key"))
     assert edge.post("/q?key=hush2").status == 401

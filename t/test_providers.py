@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from harness import SECRET, sign_github
 
@@ -211,3 +213,45 @@ def test_cases_that_have_hurt_others(nginx, hookwell, db):
 def test_mistakes_are_named(stack, verify, secret, more, said):
     result = stack.nginx_test(location("q", verify, secret, more))
     assert result.returncode == 1 and said in result.stderr
+
+
+def test_long_headers_are_not_multiplied_by_a_split(nginx, redis):
+    edge = nginx(location("q", "none", more='hookwell_split "";'))
+    body = json.dumps([0] * 10000).encode()
+    edge.post("/q", body, {"traceparent": "a" * 8000})
+    assert [entry["body"] for entry in redis.entries("q")] == [body]
+    reply = edge.post("/q", b"[0, 0]", {"Idempotency-Key": ":" * 8000})
+    digest = hashlib.sha256(b":" * 8000).hexdigest()
+    assert reply.json() == {"ids": [f"{digest}:0", f"{digest}:1"]}
+
+
+def test_ids_that_only_look_alike_stay_apart(nginx, redis):
+    edge = nginx(location("split", "none", more='hookwell_split "";')
+                 + location("whole", "none", more="hookwell_id json:/id;"))
+    edge.post("/split", b"[1, 2]", {"Idempotency-Key": "order"})
+    edge.post("/split", b"{}", {"Idempotency-Key": "order:1"})
+    for nothing in [False, [], {}] * 2:
+        edge.post("/whole", json.dumps({"id": nothing}))
+    assert len(set(ids(redis, "split"))) == 3
+    assert len(set(ids(redis, "whole"))) == 6
+
+
+def test_a_timestamp_cannot_take_the_start_of_the_body(nginx):
+    edge = nginx(location("q", "zoom", SECRET))
+    signature = "v0=" + mac(SECRET, b'v0:1700000000:{"a":{"b":1}}').hex()
+    assert [edge.post("/q", body, {"x-zm-signature": signature,
+                                   "x-zm-request-timestamp": stamp}).status
+            for stamp, body in [("1700000000", b'{"a":{"b":1}}'),
+                                ('1700000000:{"a"', b'{"b":1}}')]] == [200, 401]
+
+
+def test_ed25519_has_a_size_limit(nginx):
+    key = Ed25519PrivateKey.generate()
+    public = key.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw)
+    edge = nginx(location("q", "discord", public.hex(),
+                          "client_max_body_size 9m;"))
+    assert [edge.post("/q", body, {
+        "X-Signature-Timestamp": "1",
+        "X-Signature-Ed25519": key.sign(b"1" + body).hex()}).status < 300
+        for body in (b"x" * (4 << 20), b"x" * (5 << 20))] == [True, False]
+    assert "4 MB at most" in edge.log()

@@ -32,7 +32,9 @@ struct hw_try {
     const struct hw_key *key; /* the one being tried, or that matched */
     size_t piece;
     struct hw_str rest;
-    size_t round; /* the mechanism's own */
+    struct hw_str text; /* what a public key verifies */
+    size_t tried;       /* of the signatures, with that key */
+    size_t round;       /* the mechanism's own */
     struct hw_json_walk *items;
 };
 

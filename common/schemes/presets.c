@@ -221,7 +221,10 @@ static const struct hw_scheme schemes[] = {
         /* eventId is not unique, and attemptNumber spoils a hash. */
         .id = "json:/portalId json:/subscriptionId json:/eventId "
               "json:/occurredAt ?json:/objectId ?json:/propertyName "
-              "?json:/fromObjectId ?json:/toObjectId",
+              "?json:/fromObjectId ?json:/toObjectId ?json:/objectTypeId "
+              "?json:/associationType ?json:/associationTypeId "
+              "?json:/associationRemoved ?json:/isPrimaryAssociation "
+              "?json:/messageId",
         .type = "json:/subscriptionType json:/eventType",
     },
     {

@@ -7,6 +7,9 @@
 /* Verifying with a public key is slow: it is charged as this many bytes. */
 enum { PUBLIC_KEY_COST = HW_SLICE / 8, PUBLIC_SIGNATURES_MAX = 4 };
 
+/* Verifying one cannot pause, and takes a few milliseconds at this size. */
+enum { ED25519_BODY_BYTES_MAX = 4 * 1024 * 1024 };
+
 /* No signature takes more characters than this. */
 enum { SIGNATURE_TEXT_MAX = 256 };
 
@@ -189,6 +192,8 @@ static void start_key(struct hw_check *check, const struct hw_key *key)
 {
     check->try.key = key;
     check->try.piece = 0;
+    check->try.tried = 0;
+    check->try.text = hw_str(NULL, 0);
     check->try.rest = hw_str(NULL, 0);
     if (hw_key_is_public(&check->variant->scheme)) {
         hw_hash_init(&check->hash, HW_SHA256);
@@ -230,8 +235,8 @@ static enum hw_step try_shared_keys(struct hw_check *check, size_t *budget)
     return HW_DONE;
 }
 
-/* OpenSSL takes an Ed25519 text only whole, so that kind cannot pause. */
-static enum hw_step try_public_keys(struct hw_check *check, size_t *budget)
+/* The digest, or for Ed25519, which OpenSSL cannot take in parts, the text. */
+static enum hw_step gather_text(struct hw_check *check, size_t *budget)
 {
     const struct hw_scheme *scheme = &check->variant->scheme;
     struct hw_text text = { .pool = check->pool };
@@ -245,20 +250,40 @@ static enum hw_step try_public_keys(struct hw_check *check, size_t *budget)
         }
         digest = hw_hash_finish(&check->hash);
         hw_text_add(&text, hw_digest_str(&digest));
+    } else if (try->message.body.len > ED25519_BODY_BYTES_MAX) {
+        return hw_refuse(check, HW_NO_MATCH,
+                         "an Ed25519 body may be 4 MB at most: have the "
+                         "sender use a shared secret");
     } else {
         for (size_t i = 0; i < try->piece_count; i++) {
             hw_text_add(&text, try->pieces[i]);
         }
     }
-    if (text.failed) {
-        return HW_NO_MEMORY;
+    try->text = hw_text_str(&text);
+    return text.failed ? HW_NO_MEMORY : HW_DONE;
+}
+
+static enum hw_step try_public_keys(struct hw_check *check, size_t *budget)
+{
+    struct hw_try *try = &check->try;
+
+    if (try->text.data == NULL) {
+        enum hw_step step = gather_text(check, budget);
+
+        if (step != HW_DONE || try->over) {
+            return step;
+        }
     }
-    for (; try->key != NULL; try->key = try->key->next) {
-        for (size_t i = 0;
-             i < try->signature_count && i < PUBLIC_SIGNATURES_MAX; i++) {
-            hw_spend(budget, PUBLIC_KEY_COST + text.len);
-            if (hw_key_verify(scheme, try->key, hw_text_str(&text),
-                              try->signatures[i])) {
+    for (; try->key != NULL; try->key = try->key->next, try->tried = 0) {
+        for (; try->tried < try->signature_count
+               && try->tried < PUBLIC_SIGNATURES_MAX;
+             try->tried++) {
+            if (*budget == 0) {
+                return HW_AGAIN;
+            }
+            hw_spend(budget, PUBLIC_KEY_COST + try->text.len);
+            if (hw_key_verify(&check->variant->scheme, try->key, try->text,
+                              try->signatures[try->tried])) {
                 return HW_DONE;
             }
         }
@@ -294,9 +319,10 @@ static enum hw_step check_time(struct hw_check *check, size_t *budget)
     int64_t time;
 
     (void) budget;
-    if (text.len == 0 || check->verifier->tolerance_ms == HW_TOLERANCE_OFF) {
+    if (text.len == 0) {
         return HW_DONE;
     }
+    /* Even without a tolerance, or it could take the start of the body. */
     if (clock == HW_ANY_CLOCK && hw_time_parse(text, &time)) {
         return hw_check_age(check, now_ms - time / 1000);
     }

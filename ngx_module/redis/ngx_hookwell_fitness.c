@@ -28,8 +28,14 @@ ngx_hookwell_fitness_judge(ngx_hookwell_lane_t *lane)
     struct hw_durability *facts = &lane->facts;
     ngx_hookwell_action_e action = NGX_HOOKWELL_REFUSE;
 
-    link->new_aof =
-        facts->wrong[HW_APPENDONLY] || (link->new_aof && facts->rewriting);
+    if (facts->replica) {
+        lane->verdict =
+            ngx_hookwell_error_note(link, hw_cstr("READONLY it is a replica"));
+        return;
+    }
+
+    link->new_aof = facts->wrong[HW_APPENDONLY]
+                    || (facts->rewriting && (link->new_aof || facts->no_base));
 
     switch (hw_durability_judge(facts, redis->disk)) {
 
@@ -193,9 +199,11 @@ ngx_hookwell_fitness_ask(ngx_hookwell_lane_t *lane)
 
     } else {
         ngx_hookwell_fitness_info(lane, "memory");
+        ngx_hookwell_fitness_info(lane, "replication");
     }
 
-    if (lane->link->new_aof) {
+    /* It may have been switched on just before this worker came. */
+    if (redis->disk && !lane->link->safe) {
         ngx_hookwell_fitness_info(lane, "persistence");
     }
 
