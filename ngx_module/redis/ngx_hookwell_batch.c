@@ -102,6 +102,7 @@ ngx_hookwell_batches_make(ngx_hookwell_lane_t *lane, size_t limit)
     ngx_hookwell_op_t    *op;
     ngx_hookwell_batch_t *batch;
 
+    lane->began = lane->link->redis->clock;
     lane->guarded = 0;
     lane->batch = 0;
 

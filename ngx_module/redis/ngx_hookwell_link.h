@@ -82,6 +82,7 @@ typedef struct {
     ngx_hookwell_link_t *link;
     ngx_hookwell_conn_t  conn;
     ngx_msec_t           used;
+    uint64_t             began; /* by redis->clock */
 
     /* The round. */
     ngx_uint_t nbatches; /* 0 between rounds */

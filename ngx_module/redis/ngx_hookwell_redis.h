@@ -109,7 +109,8 @@ struct ngx_hookwell_queue_s {
     ngx_hookwell_batch_t *batch; /* while a round is being made up */
     ngx_uint_t            length;
     ngx_uint_t measured; /* when the length was read, on redis->clock */
-    ngx_uint_t sending;  /* entries in flight, if there is a limit */
+    ngx_uint_t changed;
+    ngx_uint_t sending; /* entries in flight, if there is a limit */
 
     ngx_hookwell_tally_t tallies[NGX_HOOKWELL_TALLIES_MAX];
     ngx_uint_t           ntallies;

@@ -69,6 +69,21 @@ ngx_hookwell_round_queued(ngx_hookwell_conn_t *conn, redisReply *reply,
 }
 
 
+/* Lanes answer in any order, so a lower length may only be an older one. */
+
+static void
+ngx_hookwell_round_measure(ngx_hookwell_lane_t  *lane,
+                           ngx_hookwell_queue_t *queue, ngx_uint_t length)
+{
+    queue->measured = ++lane->link->redis->clock;
+
+    if (length > queue->length || lane->began >= queue->changed) {
+        queue->length = length;
+        queue->changed = queue->measured;
+    }
+}
+
+
 /* EXEC does not roll back, so each command has a result of its own. */
 
 static redisReply **
@@ -88,8 +103,7 @@ ngx_hookwell_round_judge(ngx_hookwell_lane_t *lane, ngx_hookwell_batch_t *batch,
     }
 
     if (batch->measures && batch->verdict.action == NGX_HOOKWELL_PASS) {
-        batch->queue->length = result[n - 1]->integer;
-        batch->queue->measured = ++lane->link->redis->clock;
+        ngx_hookwell_round_measure(lane, batch->queue, result[n - 1]->integer);
     }
 
     return result + n;
