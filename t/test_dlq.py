@@ -130,13 +130,14 @@ def test_dropping_in_bulk_asks(wreck, hookwell):
 
 
 def test_export_has_exact_bodies(wreck, hookwell, redis):
-    bury(redis, 1, id="\x1b[2Jbinary", body=b"\xff\x00")
+    bury(redis, 1, id="\x1b[2Jbinary", body=b"\xff\x00", job='{"at":1}')
     lines = hookwell.run("dlq", "export", "q").stdout.splitlines()
     events = {e["type"]: e for e in map(json.loads, lines)}
     assert events["poison"]["body"] == '{"k": 1}'
     assert events["bad"]["body"] == '{"k": 2}'
     assert events["bad"]["history"][0]["error"] == "no dead"
     assert base64.b64decode(events["t"]["body_base64"]) == b"\xff\x00"
+    assert events["t"]["job"] == '{"at":1}'
 
 
 def test_event_text_cannot_drive_the_terminal(hookwell, redis):

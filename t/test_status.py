@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness import SECRET, eventually
 from harness.events import WEBHOOK_SECRET, entry, install_function
 
@@ -199,3 +201,20 @@ def test_each_shard_of_a_cluster(stack, db):
     report = status(stack.hookwell(cluster, db))
     assert [q["backlog"] for q in report["queues"]] == [1, 1, 1]
     assert len(report["redis"]["shards"]) > 1
+
+
+@pytest.mark.parametrize("builds", [("redis8", "pg18"), ("valkey9", None)])
+def test_other_servers_and_a_pooler(stack, builds):
+    redis = stack.redis(build=builds[0])
+    db = stack.postgres(build=builds[1], fsync="on").database()
+    hookwell = stack.hookwell(redis, stack.pgbouncer(db))
+    install_function(hookwell, db, "RAISE 'no';")
+    redis.add_all("q", [entry(1, k=1), {"id": "empty"}])
+    hookwell.drain("attempts = 1\n" + APPLY)
+    assert set(findings(hookwell)) == {"no_drainer", "dead_letters",
+                                       "dead_deliveries", "held_keys"}
+    for command, said in [("doctor", "0 problems"), ("stats", "0.0%"),
+                          ("tail q --once", " 1\n"), ("find 1", "apply: dead"),
+                          ("replay q/apply --all", "1 event to run again"),
+                          ("dlq retry q --all", "Retried 1 event")]:
+        assert said in hookwell.run(*command.split()).stdout

@@ -164,10 +164,10 @@ static int list(struct errand *errand, struct error *err)
 
 static int print_in_full(void *owner, struct records page, struct error *err)
 {
-    static const char *const names[] = {
-        "id",      "type", "destination", "attempts", "died_at",
-        "headers", "body", "body_base64", "error",    NULL
-    };
+    static const char *const names[] = { "id",       "type",    "destination",
+                                         "attempts", "died_at", "job",
+                                         "headers",  "body",    "body_base64",
+                                         "error",    NULL };
     struct errand *errand = owner;
 
     for (size_t i = 0; i < page.count; i++) {
@@ -176,6 +176,9 @@ static int print_in_full(void *owner, struct records page, struct error *err)
         json_object_set_new(event, "history",
                             facts_parse(page.items[i].history));
         describe_contents(event, page.items[i].headers, page.items[i].body);
+        if (page.items[i].job.data != NULL) {
+            fact_set_text(event, "job", page.items[i].job);
+        }
         if (errand->as_json) {
             print_json_line(event);
         } else {
@@ -422,11 +425,13 @@ static int run(const struct invocation *call, struct error *err)
 const struct command dlq_command = {
     .name = "dlq",
     .summary = "list, show, retry, drop or export dead events",
-    .description =
-        "Works on dead letters, which Postgres refused to store, and on dead\n"
-        "deliveries alike. Retrying or dropping an event releases its key. "
-        "Both are\nsafe to interrupt and to repeat.",
-    .arguments = "list|show|retry|drop|export QUEUE[/DESTINATION] [ID...]",
+    .description = "ACTION is list, show, retry, drop or export. Each works on "
+                   "dead letters,\n"
+                   "which Postgres refused to store, and on dead deliveries "
+                   "alike. Retrying or\n"
+                   "dropping an event releases its key. Both are safe to "
+                   "interrupt and to repeat.",
+    .arguments = "ACTION QUEUE[/DESTINATION] [ID...]",
     .arguments_min = 2,
     .arguments_max = SIZE_MAX,
     .options =
@@ -445,8 +450,8 @@ const struct command dlq_command = {
             { "Once the cause is mended",
               "hookwell dlq retry stripe --error 'HTTP 500'" },
             { "Keep a copy, then give up",
-              "hookwell dlq export stripe > dead.jsonl && "
-              "hookwell dlq drop stripe --all" },
+              "hookwell dlq export stripe > dead.jsonl &&\n"
+              "    hookwell dlq drop stripe --all" },
             { 0 } },
     .reports = true,
     .run = run,

@@ -16,7 +16,8 @@ SELECT json_build_object(
         has_database_privilege(current_database(), 'CREATE')),
     'denied', (SELECT string_agg(relname, ', ' ORDER BY relname) FROM tables
         WHERE NOT has_schema_privilege(to_regnamespace('hookwell'), 'USAGE')
-           OR CASE relkind WHEN 'S' THEN NOT has_sequence_privilege(oid, 'USAGE')
+           OR CASE relkind
+              WHEN 'S' THEN NOT has_sequence_privilege(oid, 'USAGE')
               ELSE NOT (SELECT bool_and(has_table_privilege(oid, needed))
                         FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[])
                              needed) END),

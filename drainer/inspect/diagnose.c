@@ -256,7 +256,7 @@ static void judge_store(struct diagnosis *it, const json_t *queue)
             "storing is paused, with %s waiting in Redis",
             say_count(out, fact_int(queue, "backlog"), 0, "event", "events"));
         finding_fix(out, "hookwell resume %s", out->subject);
-    } else if (has(queue, "down_ms") && fact_int(queue, "backlog") > 0) {
+    } else if (has(queue, "down_ms")) {
         finding(out, LEVEL_PROBLEM, "store_down",
                 "Postgres has taken no event for %s",
                 say_duration(out, fact_int(queue, "down_ms")));

@@ -65,7 +65,7 @@ local totals = by_name(redis.call('HGETALL', state))
 local next_retry = redis.call('ZRANGE', retry, 0, 0)[1]
 local readable, notes = pcall(cjson.decode, next_retry
                               and redis.call('HGET', history, next_retry))
-local down_since = tonumber(totals.down_since)
+local down_since = unread + pending > 0 and tonumber(totals.down_since)
 local facts = {
     'key', stream,
     'backlog', unread + pending,

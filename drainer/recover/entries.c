@@ -48,6 +48,7 @@ static struct record record_of(const struct entry *entry,
         .bookmark = entry->id,
         .headers = own[HW_FIELD_HEADERS],
         .body = own[HW_FIELD_BODY],
+        .job = own[HW_FIELD_JOB],
         .attempts = reply_int(reply_field(fields, "attempts")),
         .at_ms = entry_time_us(entry->id) / 1000,
     };

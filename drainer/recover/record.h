@@ -30,6 +30,7 @@ struct record {
     struct hw_str bookmark; /* an entry's id, or what its page is sorted by */
     struct hw_str headers;
     struct hw_str body;
+    struct hw_str job; /* of an entry */
     int64_t attempts;
     int64_t at_ms; /* of its death if it is dead, or else of its arrival */
 };

@@ -5,10 +5,14 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <netinet/in.h>
+#include <unistd.h>
 
+#include "drainer/deliver/call.h"
 #include "drainer/inspect/advice.h"
 #include "drainer/inspect/rates.h"
 #include "drainer/metrics/health.h"
+#include "drainer/metrics/listener.h"
 #include "drainer/metrics/news.h"
 
 enum { MINUTE = 60000 };
@@ -42,6 +46,47 @@ static void wedged_only_beyond_every_timeout(void **state)
     assert_string_equal(health_wedged(&drainer, 5 * MINUTE), "store");
     config.queue_count = 1;
     assert_null(health_wedged(&drainer, 90 * MINUTE));
+}
+
+static int free_port(void)
+{
+    struct sockaddr_in address = { .sin_family = AF_INET,
+                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+    socklen_t len = sizeof(address);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+    assert_int_equal(bind(fd, (struct sockaddr *) &address, len), 0);
+    assert_int_equal(getsockname(fd, (struct sockaddr *) &address, &len), 0);
+    close(fd);
+    return ntohs(address.sin_port);
+}
+
+static void a_wedged_drainer_fails_its_health_check(void **state)
+{
+    struct config config = { .connections = 4 };
+    struct worker worker = { .job = "store",
+                             .seen_ms = monotonic_ms() - 60 * MINUTE };
+    struct drainer drainer = { .config = &config,
+                               .workers = &worker,
+                               .worker_count = 1 };
+    struct arena arena = { 0 };
+    const char *address = arena_printf(&arena, "127.0.0.1:%d", free_port());
+    struct error err;
+    struct listener *listener = listener_start(&drainer, address, &err);
+    CURL *easy = call_new_handle();
+    long status = 0;
+
+    (void) state;
+    assert_non_null(listener);
+    curl_easy_setopt(easy, CURLOPT_URL,
+                     arena_printf(&arena, "http://%s/healthz", address));
+    curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    assert_int_equal(curl_easy_perform(easy), CURLE_OK);
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    assert_int_equal(status, 503);
+    curl_easy_cleanup(easy);
+    listener_stop(listener);
+    arena_free(&arena);
 }
 
 static void expect_news(json_t *announced, int minute, const char *findings,
@@ -134,6 +179,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(wedged_only_beyond_every_timeout),
+        cmocka_unit_test(a_wedged_drainer_fails_its_health_check),
         cmocka_unit_test(a_count_is_repeated_sparingly),
         cmocka_unit_test(an_outage_must_last_and_its_witness_agree),
         cmocka_unit_test(rates_and_forecasts),
