@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import socket
 
 import pytest
 
@@ -86,3 +87,17 @@ def test_a_full_disk_is_a_failure(hookwell):
     with open("/dev/full", "w") as output:
         assert help_into(hookwell, output) == (
             1, "error: cannot write the output: No space left on device\n")
+
+
+def test_send_reads_a_stdin_that_cannot_be_reopened(stack):
+    """As under `sudo -u`, where the pipe belongs to another user."""
+    receiver = stack.receiver(lambda call: 200)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b'{"id":"piped"}')
+        ours.shutdown(socket.SHUT_WR)
+        subprocess.run([stack.hookwell().program, "send", receiver.url,
+                        "--as", "stripe", "--secret-file",
+                        stack.file("secret", "whsec_x")],
+                       stdin=theirs, check=True)
+    assert [call.body for call in receiver.calls] == [b'{"id":"piped"}']

@@ -32,12 +32,15 @@ int file_read(const char *path, size_t bytes_max, struct arena *arena,
               struct hw_str *contents, struct error *err)
 {
     struct buffer bytes = { 0 };
-    FILE *file = fopen(path, "re");
+    /* Not opened afresh: another user's pipe (sudo) or a socket refuses. */
+    FILE *file = strcmp(path, "/dev/stdin") == 0 ? stdin : fopen(path, "re");
     int failure = errno;
 
     if (file != NULL) {
         failure = read_all(file, bytes_max, &bytes);
-        fclose(file);
+        if (file != stdin) {
+            fclose(file);
+        }
     }
     *contents = hw_str(arena_string(arena, buffer_str(&bytes)), bytes.len);
     buffer_free(&bytes);
