@@ -177,6 +177,16 @@ static struct hw_selectors id_selectors(const struct hw_plan *plan)
     return (struct hw_selectors){ plan->selectors.items, plan->id_count };
 }
 
+/* Some languages write these where they have no id. */
+static void forget_empty_id(const struct hw_plan *plan, struct hw_str *values)
+{
+    if (plan->id_count == 1
+        && (hw_str_is(values[0], "false") || hw_str_is(values[0], "[]")
+            || hw_str_is(values[0], "{}"))) {
+        values[0] = hw_str(NULL, 0);
+    }
+}
+
 /*
  * An id meant for an element must not be read from the envelope, where the
  * same pointer may name something that many requests share. But a root that
@@ -239,6 +249,7 @@ static bool store_element(struct intake *in, struct hw_str *values)
             values[i] = in->values[i];
         }
     }
+    forget_empty_id(plan, values);
     return (plan->id_in_element ? hw_id_make(in->pool, list, values, &id)
                                 : hw_id_make_indexed(in->pool, list, values,
                                                      in->batch->done, &id))
@@ -479,6 +490,7 @@ static enum hw_step select_values(struct intake *in, size_t *budget)
         return step;
     }
     in->values = selection->values;
+    forget_empty_id(plan, in->values);
     if (in->rules->jobs && selection->scan.verdict == HW_JSON_INVALID) {
         hw_fail(&in->out.reason, "the body is not JSON: send a job, such as "
                                  "{\"type\":\"remind\"}, or an array of them");

@@ -158,13 +158,6 @@ static void add_escaped(struct hw_text *text, struct hw_str part)
     }
 }
 
-/* What some languages write where they have no id. */
-static bool names_nothing(struct hw_str value)
-{
-    return value.len == 0 || hw_str_is(value, "false") || hw_str_is(value, "[]")
-           || hw_str_is(value, "{}");
-}
-
 /* Without a suffix, a lone value stays as it is. */
 static bool make_id(const struct hw_pool *pool, struct hw_selectors list,
                     const struct hw_str *values, const char *suffix,
@@ -175,9 +168,6 @@ static bool make_id(const struct hw_pool *pool, struct hw_selectors list,
 
     *id = hw_str(NULL, 0);
     for (size_t i = 0; i < list.count; i++) {
-        if (names_nothing(values[i]) && list.count == 1) {
-            return true;
-        }
         if (values[i].len == 0 && !list.items[i].optional) {
             return true;
         }
