@@ -7,14 +7,13 @@ function add(word) {
 /^Usage: / {
     command = $3 == "COMMAND" ? "hookwell" : $3
     order[++count] = command
-    # Actions, as in "dlq list|show QUEUE".
-    for (i = 4; i <= NF; i++) {
-        if ($i ~ /^[a-z]+\|[a-z|]+$/) {
-            gsub(/\|/, " ", $i)
-            add($i)
-            break
-        }
-    }
+}
+
+# As in "ACTION is list, show or drop. Each..."
+/^ACTION is / {
+    sub(/\..*/, "")
+    gsub(/,| or /, " ")
+    for (i = 3; i <= NF; i++) add($i)
 }
 
 /^$|^(Commands|Options):$/ { part = $0; next }
