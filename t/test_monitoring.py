@@ -66,7 +66,9 @@ def test_health_does_not_depend_on_the_servers(stack):
     stack.hookwell(f"redis://127.0.0.1:{stack.port()}",
                    f"postgresql://127.0.0.1:{stack.port()}/x").start(
         "drain", "--listen", f"127.0.0.1:{port}")
-    assert "\nhookwell_redis_up 0\n" in await_metric(port, "postgres_up 0")
+    text = await_metric(port, "postgres_up 0")
+    assert "\nhookwell_redis_up 0\n" in text
+    assert "hookwell_drainers" not in text  # unknown, which is not 0
     with socket.create_connection(("127.0.0.1", port)) as silent:
         silent.sendall(b"GET /hea")
         assert get(port, "/healthz") == "ok\n"

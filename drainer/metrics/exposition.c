@@ -148,7 +148,9 @@ void exposition_write(struct buffer *out, const json_t *survey,
                 survey_has(survey, "redis"));
     write_gauge(out, "postgres_up", "Whether this drainer can read Postgres",
                 survey_has(survey, "postgres"));
-    write_gauge(out, "drainers", "Drainers with a recent heartbeat", alive);
+    if (survey_has(survey, "redis")) {
+        write_gauge(out, "drainers", "Drainers with a recent heartbeat", alive);
+    }
     write_requests(out, survey);
 
     for (size_t m = 0; m < HW_COUNT(metrics); m++) {
