@@ -60,6 +60,26 @@ def test_the_runbook_mends_every_incident(stack, redis):
         "early", "evt_1", "evt_1", "evt_manual", "fine", "fine", "refused"]
 
 
+def test_giving_up_drops_only_what_was_copied(stack, hookwell, redis):
+    hookwell.run("migrate")
+    redis.client.sadd("hookwell:queues", "stripe")
+    dead = redis.key("stripe", ":dead")
+    redis.client.xadd(dead, entry("copied", "test.a"), id="1-1")
+    runbook = (ROOT / "docs/operations.md").read_text()
+    block = re.search(r"```sh\n([^`]*dlq export[^`]*)```", runbook)[1]
+    # Another event dies just before each drop.
+    script = f"""hookwell() {{
+        [ "$2" != drop ] || redis-cli -u "$REDIS_URL" XADD '{dead}' '*' \\
+            id late type test.a body x
+        {hookwell.program} "$@"
+    }}\n{block}"""
+    run(["sh", "-ec", script], hookwell.env, cwd=stack.dir)
+    assert redis.length("stripe", ":dead") == 1
+    run(["sh", "-ec", script], hookwell.env, cwd=stack.dir)
+    copy = (stack.dir / "dead.jsonl").read_text()
+    assert "copied" in copy and "late" in copy
+
+
 def test_every_command_and_option_is_in_the_manual(stack):
     hookwell = stack.hookwell()
     manual = (ROOT / "docs/commands.md").read_text()

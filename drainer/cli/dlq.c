@@ -450,8 +450,9 @@ const struct command dlq_command = {
             { "Once the cause is mended",
               "hookwell dlq retry stripe --error 'HTTP 500'" },
             { "Keep a copy, then give up",
-              "hookwell dlq export stripe > dead.jsonl &&\n"
-              "    hookwell dlq drop stripe --all" },
+              "now=$(date -u +%FT%TZ) &&\n"
+              "    hookwell dlq export stripe >> dead.jsonl &&\n"
+              "    hookwell dlq drop stripe --until \"$now\"" },
             { 0 } },
     .reports = true,
     .run = run,
