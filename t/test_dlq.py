@@ -103,6 +103,39 @@ def test_drop_releases_keys(wreck, hookwell, db, reservation_is_dead):
     assert listed(hookwell, "q") == []
 
 
+@pytest.mark.parametrize("on_dead", ["hold", "skip"])
+def test_a_retried_letter_is_no_longer_dead(wreck, hookwell, db, on_dead):
+    config = f"{CONFIG}on_dead = {on_dead}\n"
+    db.sql("UPDATE hookwell.deliveries SET due_at = now() WHERE reserved")
+    hookwell.drain(config)
+    assert dlq(hookwell, "retry", "q", "letter")["retried"] == 1
+    assert listed(hookwell, "q") == ["dead"]
+    assert dlq(hookwell, "drop", "q", "--all", "--yes")["dropped"] == 1
+
+    hookwell.drain(config)
+    assert listed(hookwell, "q") == ["letter"]
+    assert states(db)["letter"] == "dead"
+
+    mend(hookwell, db)
+    dlq(hookwell, "retry", "q", "letter")
+    hookwell.drain(config)
+    assert [name for name in effects(db) if "letter" in name] == {
+        "hold": ["letter", "after-letter"],
+        "skip": ["after-letter", "letter"]}[on_dead]
+
+
+def test_the_wrong_database_changes_nothing(wreck, hookwell, redis, db):
+    redis.client.set("hookwell:database", "1/other")
+    before = states(db)
+    for words in (["dlq", "drop", "q", "letter"], ["pause", "q"],
+                  ["dlq", "retry", "q", "--all"],
+                  ["replay", "q/apply", "--all"]):
+        result = hookwell.run(*words, check=False)
+        assert result.returncode == 1 and "1/other" in result.stderr
+    assert (states(db), redis.length("q", ":dead")) == (before, 1)
+    assert not db.value("SELECT paused FROM hookwell.queues")
+
+
 def test_a_place_whose_letter_is_gone_is_listed(wreck, hookwell, redis, db):
     redis.client.delete(redis.key("q", ":dead"))
     db.sql("UPDATE hookwell.deliveries SET due_at = now() WHERE reserved")

@@ -7,11 +7,12 @@
 static int set_paused(struct servers *servers, const struct target *target,
                       bool paused, struct error *err)
 {
-    struct db *db = servers_begin(servers, err);
+    struct db *db;
     PGresult *changed;
     int count;
 
-    if (db == NULL) {
+    if (servers_check_pair(servers, err) != 0
+        || (db = servers_begin(servers, err)) == NULL) {
         return -1;
     }
     if (target->destination != NULL) {

@@ -44,7 +44,8 @@ static int perform(const struct invocation *call, struct servers *servers,
                          "say which events to replay: their ids, a filter, "
                          "--missing or --all");
     }
-    if (target_check_destination(servers, &filter->target, err) != 0) {
+    if (servers_check_pair(servers, err) != 0
+        || target_check_destination(servers, &filter->target, err) != 0) {
         return EXIT_FAILED;
     }
     rc = replay_run(&replay, err);

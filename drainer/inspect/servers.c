@@ -48,6 +48,31 @@ struct db *servers_db(struct servers *servers, struct error *err)
     return servers->db;
 }
 
+int servers_check_pair(struct servers *servers, struct error *err)
+{
+    struct request request = { 0 };
+    struct error ignored;
+    struct redis *redis = servers_redis(servers, &ignored);
+    redisReply *reply;
+    int rc = 0;
+
+    if (servers_db(servers, err) == NULL) {
+        return -1;
+    }
+    if (redis == NULL) {
+        return 0;
+    }
+    request_words(&request, "GET");
+    request_key(&request, redis, NULL, "database");
+    reply = redis_call(redis, &request, &ignored);
+    if (reply != NULL && reply->str != NULL) {
+        /* It is bound already, so this only compares. */
+        rc = catalog_bind(redis, servers->identity, false, err);
+    }
+    freeReplyObject(reply);
+    return rc;
+}
+
 struct db *servers_begin(struct servers *servers, struct error *err)
 {
     struct db *db = servers_db(servers, err);

@@ -22,6 +22,9 @@ void servers_close(struct servers *servers);
 struct redis *servers_redis(struct servers *servers, struct error *err);
 struct db *servers_db(struct servers *servers, struct error *err);
 
+/* Fails if Redis drains into another database. One that is down passes. */
+int servers_check_pair(struct servers *servers, struct error *err);
+
 /* Starts a transaction that waits for its locks, unlike a drainer's. */
 struct db *servers_begin(struct servers *servers, struct error *err);
 

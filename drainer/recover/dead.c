@@ -49,6 +49,10 @@ int dead_open(struct graveyard *yard, struct servers *servers,
         error_prefix(&yard->gap, "dead deliveries are left out");
         return yard->has_redis ? 0 : -1;
     }
+    if (yard->has_redis && servers_check_pair(servers, err) != 0) {
+        PQclear(row);
+        return -1;
+    }
     yard->has_postgres = true;
     yard->until = arena_string(&servers->arena, db_str(row, 0, 0));
     yard->size = yard->letters.length + db_int(row, 0, 1);
@@ -234,6 +238,24 @@ static int call_on_letters(struct redis *redis, struct request *request,
     return 0;
 }
 
+/*
+ * Runs `sql` on the places reserved for these letters. It comes before the
+ * change in Redis: cut short in between, the letters are still there.
+ */
+static int change_places(struct graveyard *yard, const char *sql,
+                         struct records letters, struct error *err)
+{
+    struct db *db = servers_begin(yard->servers, err);
+    struct array ids;
+
+    if (db == NULL) {
+        return -1;
+    }
+    ids = records_ids(letters);
+    db_send(db, sql, "sa", yard->filter->target.queue, &ids);
+    return db_done(db_commit(db, err));
+}
+
 static int retry_letters(struct graveyard *yard, struct records letters,
                          int64_t *done, struct error *err)
 {
@@ -242,6 +264,12 @@ static int retry_letters(struct graveyard *yard, struct records letters,
     struct request request = { 0 };
     redisReply *reply;
 
+    if (yard->has_postgres
+        && change_places(yard, "SELECT hookwell.reserve_again($1, $2)", letters,
+                         err)
+               != 0) {
+        return -1;
+    }
     request_script(&request, recover_enlist_lua, 1);
     request_key(&request, redis, NULL, "queues");
     request_str(&request, hw_cstr(queue));
@@ -283,23 +311,16 @@ int dead_retry(struct graveyard *yard, struct records page, int64_t *done,
     return rc;
 }
 
-/* Postgres first: cut short in between, the letter is still there to drop. */
 static int drop_letters(struct graveyard *yard, struct records letters,
                         int64_t *done, struct error *err)
 {
     struct redis *redis = yard->servers->redis;
     const char *queue = yard->filter->target.queue;
-    struct db *db = servers_begin(yard->servers, err);
     struct request request = { 0 };
-    struct array ids;
 
-    if (db == NULL) {
+    if (change_places(yard, "SELECT hookwell.unreserve($1, $2)", letters, err)
+        != 0) {
         return error_prefix(err, "cannot release the letters' keys");
-    }
-    ids = records_ids(letters);
-    db_send(db, "SELECT hookwell.unreserve($1, $2)", "sa", queue, &ids);
-    if (db_done(db_commit(db, err)) != 0) {
-        return -1;
     }
     request_words(&request, "XDEL");
     request_key(&request, redis, queue, DEAD_SUFFIX);

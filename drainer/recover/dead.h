@@ -21,7 +21,7 @@ struct graveyard {
     struct error gap; /* why it lacks one of them */
 };
 
-/* Fails only if neither server answers. */
+/* Fails if neither server answers, or they are not a pair. */
 int dead_open(struct graveyard *yard, struct servers *servers,
               struct filter *filter, struct error *err);
 

@@ -189,6 +189,26 @@ BEGIN
     RETURN CASE WHEN dest IS NULL THEN adopted ELSE routed END;
 END $$;
 
+-- These events are on their way again, so their places are not dead. The store
+-- sets a new time if it refuses one.
+CREATE FUNCTION hookwell.reserve_again(q text, ids text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM hookwell.deliveries WHERE queue = q AND reserved)
+    THEN
+        PERFORM hookwell.lock_lines(q);
+        UPDATE hookwell.deliveries
+        SET state = 'waiting', finished_at = NULL,
+            due_at = now() + interval '1 day'
+        WHERE ctid = ANY (ARRAY(
+            SELECT d.ctid FROM unnest(ids) given,
+            LATERAL (SELECT ctid, reserved, state, holder
+                     FROM hookwell.deliveries WHERE queue = q AND id = given
+                     OFFSET 0 FOR UPDATE SKIP LOCKED) d
+            WHERE d.reserved AND d.state <> 'cancelled' AND d.holder IS NULL));
+    END IF;
+END $$;
+
 -- Releases the keys whose places were kept for these events.
 CREATE FUNCTION hookwell.unreserve(q text, ids text[]) RETURNS void
 LANGUAGE plpgsql AS $$
