@@ -85,7 +85,7 @@ def test_fan_out_by_type_past_a_hung_endpoint(stack, hookwell, db, redis,
     every, some = stack.receiver(), stack.receiver()
     hookwell.start(config=endpoint(hung, "timeout = 1h", "hung")
                    + endpoint(every, "", "every")
-                   + endpoint(some, "types = a.*, b_c", "some"))
+                   + endpoint(some, "types = a.*, ?_c", "some"))
     types = ["a.x", "ax", "b_c", "bxc"]
     redis.add_all("q", [entry(n, types[n % 4]) for n in range(400)])
     eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),

@@ -32,10 +32,11 @@ BEGIN
     END IF;
 END $$;
 
--- In a type pattern, only * is special.
+-- In a type pattern, * is any text, and ? any character.
 CREATE FUNCTION hookwell.like_pattern(pattern text) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN replace(regexp_replace(pattern, E'[%_\\\\]', E'\\\\\\&', 'g'), '*', '%');
+RETURN translate(regexp_replace(pattern, E'[%_\\\\]', E'\\\\\\&', 'g'),
+                 '*?', '%_');
 
 -- Says whether the rules changed.
 CREATE FUNCTION hookwell.record_rules(q text, new_rules text) RETURNS boolean
