@@ -8,7 +8,7 @@
 enum {
     TURN_POLL_MS = 2,
     TURN_PATIENCE_MS = 250,
-    EXCLUSIVE_MS = 3000,
+    RACES_MAX = 8,
     RESERVE_MARGIN_MS = 24 * 3600 * 1000, /* for outages between two tries */
     QUIET_FAILURES = 3,
 };
@@ -156,24 +156,38 @@ static bool table_is_broken(const struct insertion *in, const struct error *err)
     return broken;
 }
 
+/*
+ * A race wastes a COPY, and taking turns wastes a connection. So drainers take
+ * turns for longer, the more often they race.
+ */
+static void note_race(struct lane *lane, bool lost)
+{
+    if (lost) {
+        lane->races += lane->races < RACES_MAX;
+        lane->exclusive_left = 1 << (lane->races - 1);
+    } else if (lane->exclusive_left > 0) {
+        lane->exclusive_left--;
+    } else {
+        lane->races -= lane->races > 0;
+    }
+}
+
 /* Stores some of the events, in one transaction. */
 static int transact(struct batch *batch, struct insertion *in,
                     struct event *events, size_t count, struct error *err)
 {
     do {
-        in->exclusive = monotonic_ms() < batch->lane->exclusive_until;
+        in->exclusive = batch->lane->exclusive_left > 0;
         in->refused = false;
         in->suspect = NULL;
         db_begin(in->db, &in->queue->policy);
         insert_enter(in);
         if (insert_events(in, events, count, err) == 0
             && db_done(db_commit(in->db, err)) == 0) {
+            note_race(batch->lane, false);
             return 0;
         }
-        if (lost_race(in, err)) {
-            /* Repeats come in runs. Taking turns beats redoing batches. */
-            batch->lane->exclusive_until = monotonic_ms() + EXCLUSIVE_MS;
-        }
+        note_race(batch->lane, lost_race(in, err));
     } while (lost_race(in, err));
 
     in->refused =

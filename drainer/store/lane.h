@@ -30,7 +30,8 @@ struct lane {
     size_t entry_bytes;        /* a recent average */
     int64_t tend_at;
     int64_t rest_until;
-    int64_t exclusive_until;
+    int races;          /* lost to other drainers, less the batches that won */
+    int exclusive_left; /* batches */
     int failures;     /* batches in a row that stored nothing */
     int64_t batch_ms; /* how long the last one took */
 };

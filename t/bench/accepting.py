@@ -8,7 +8,8 @@ from typing import Any, Callable
 from harness import ROOT, Nginx, Redis, Stack
 
 from .senders import Sent, h2load, load
-from .servers import WORKERS, durable_redis, lua_nginx, our_nginx, queued
+from .servers import (WORKERS, durable_redis, lua_nginx, our_nginx,
+                      plain_nginx, queued)
 
 Figures = dict[str, float]
 
@@ -55,6 +56,13 @@ def accept(stack: Stack, size: float, peer: bool = False, slow: bool = False,
         paced = _measure(edge, redis, lambda: send(t=seconds, r=pace))
     figures = _measure(edge, redis, lambda: send(t=seconds))
     return {**figures, "p99": paced["p99"]} if pace else figures
+
+
+def ceiling(stack: Stack, size: float) -> Figures:
+    """An nginx that only answers, which nothing that stores can beat."""
+    edge = plain_nginx(stack, "return 202;", build=None)
+    sent = load(edge.port, t=SECONDS * size, n=10 ** 7)
+    return {"rate": sent.accepted / sent.took}
 
 
 def footprint(stack: Stack, size: float) -> Figures:

@@ -14,18 +14,25 @@ from .servers import Sink, database, durable_redis, node, our_nginx, queued
 JOBS_A_REQUEST = 500
 
 
-def deliver(stack: Stack, size: float, peer: bool = False) -> Figures:
-    """Calls for a backlog in Redis, from the first call to the last."""
+def deliver(stack: Stack, size: float, peer: bool = False,
+            stored: bool = False) -> Figures:
+    """From the first call to the last, of a backlog in Redis or `stored`."""
     redis, sink = durable_redis(stack), Sink(stack)
-    count = scaled(10_000 if peer else 20_000, size)
+    count = scaled(30_000 if peer else 60_000, size)
     if peer:
         port = stack.port()
         node(stack, "bull-in", port, redis)
         load(port, n=count)
         node(stack, "bull-call", sink.port, redis)
     else:
+        hookwell = stack.hookwell(redis, database(stack, redis))
+        hookwell.drain(sink.config)
         load(our_nginx(stack, redis).port, n=count)
-        stack.hookwell(redis, database(stack, redis)).start(config=sink.config)
+        if stored:
+            hookwell.run("pause", "q0/sink")
+            hookwell.drain(sink.config, timeout=600)
+            hookwell.run("resume", "q0/sink")
+        hookwell.start(config=sink.config)
     times = [when for when, _ in sink.calls(count)]
     return {"rate": count / (max(times) - min(times))}
 

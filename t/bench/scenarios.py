@@ -2,7 +2,8 @@
 
 from typing import Any, Callable, NamedTuple
 
-from .accepting import Figures, accept, footprint, neighbour, scheme, split
+from .accepting import (Figures, accept, ceiling, footprint, neighbour, scheme,
+                        split)
 from .delivering import deliver, due_lag
 from .storing import (APPLY, KEYED, bare_copy, drain, end_to_end, idle, latency,
                       soak, status)
@@ -68,6 +69,7 @@ APPLIED = trial(end_to_end, "apply", config=APPLY)
 DRAIN = trial(drain, "plain drain")
 AWAY = {n: trial(drain, f"{n} drainer" + "s" * (n > 1), drainers=n,
                  distance=0.005) for n in (1, 2, 4)}
+BULL_CALLS = trial(deliver, "BullMQ", peer=True)
 SOAK = trial(soak, once=True)
 
 DEFAULT = [
@@ -79,8 +81,10 @@ DEFAULT = [
     Row("fsync", "Accepting, 2 ms fsync", "rate", *beside_lua(slow=True),
         ">= 1.2"),
     Row("e2e.lua", "End to end", "rate", END_TO_END, LUA_NODE, ">= 2"),
+    Row("e2e.stock", "  the peer's table without lz4", "rate", END_TO_END,
+        trial(end_to_end, "Lua + Node", peer="lua", lz4=False)),
     Row("e2e.bull", "End to end", "rate", END_TO_END,
-        trial(end_to_end, "BullMQ", peer="bull", events=10_000), ">= 8"),
+        trial(end_to_end, "BullMQ", peer="bull", events=20_000), ">= 8"),
     Row("e2e.raw", "End to end, payload = no", "rate",
         trial(end_to_end, config="payload = no"), LUA_NODE, ">= 3"),
     Row("drain", "Draining a backlog", "rate", DRAIN,
@@ -90,10 +94,14 @@ DEFAULT = [
     Row("apply", "End to end with apply", "rate", APPLIED, LUA_NODE, ">= 0.7"),
     Row("apply.keyed", "  with key and version", "rate",
         trial(end_to_end, config=KEYED), APPLIED, ">= 0.8"),
-    Row("deliver", "Calling an endpoint", "rate", trial(deliver),
-        trial(deliver, "BullMQ", peer=True), ">= 2"),
+    Row("deliver", "Calling an endpoint", "rate", trial(deliver, stored=True),
+        BULL_CALLS, ">= 2"),
+    Row("deliver.storing", "  and storing the events too", "rate",
+        trial(deliver), BULL_CALLS, ">= 2"),
 ]
 ROWS = DEFAULT + [
+    Row("ceiling", "Accepting", "rate", trial(accept),
+        trial(ceiling, "return 202")),
     *(row for name, (title, shape) in SHAPES.items() for row in (
         Row(f"shape.{name}", f"Accepting, {title}", "rate",
             *beside_lua(**shape), ">= 1"),

@@ -46,11 +46,14 @@ def last_commit(db: Database, rows: str, count: int) -> float:
 
 
 def end_to_end(stack: Stack, size: float, config: str = "", peer: str = "",
-               events: int = 40_000) -> Figures:
+               events: int = 100_000, lz4: bool = True) -> Figures:
     """From the first request to the last row, or the last effect."""
     redis = durable_redis(stack)
     db = database(stack, redis)
     db.sql(FUNCTION)
+    if not lz4:
+        db.sql("ALTER TABLE peer_events ALTER payload SET COMPRESSION default,"
+               " ALTER payload SET STORAGE EXTENDED")
     if peer == "bull":
         port = stack.port()
         node(stack, "bull-in", port, redis)
@@ -67,9 +70,10 @@ def end_to_end(stack: Stack, size: float, config: str = "", peer: str = "",
     return {"rate": sent.accepted / took}
 
 
-def drain(stack: Stack, size: float, events: int = 40_000, duplicates: int = 0,
-          queues: int = 1, rows: int = 0, refuse: bool = False,
-          drainers: int = 1, distance: float = 0) -> Figures:
+def drain(stack: Stack, size: float, events: int = 100_000,
+          duplicates: int = 0, queues: int = 1, rows: int = 0,
+          refuse: bool = False, drainers: int = 1,
+          distance: float = 0) -> Figures:
     """Stores a backlog. `distance` is the round trip to Postgres."""
     redis = durable_redis(stack)
     db = database(stack, redis, int(rows * size))
@@ -90,7 +94,7 @@ def drain(stack: Stack, size: float, events: int = 40_000, duplicates: int = 0,
             "memory": running[0].memory("VmHWM") / MB}
 
 
-def bare_copy(stack: Stack, size: float, events: int = 40_000) -> Figures:
+def bare_copy(stack: Stack, size: float, events: int = 100_000) -> Figures:
     """The rows that `drain` makes, in one COPY into a new server's table."""
     def psql(db: Database, command: str) -> None:
         run([builds.program("psql"), "-Xc", command, db.url], cwd=stack.dir,
