@@ -37,9 +37,9 @@ static int64_t one(int64_t connections)
     return 1;
 }
 
-static int64_t half(int64_t connections)
+static int64_t three_quarters(int64_t connections)
 {
-    return connections / 2;
+    return connections * 3 / 4;
 }
 
 /* However long user code takes, the store and the rest keep two. */
@@ -54,7 +54,7 @@ static const struct service {
     int64_t (*threads)(int64_t connections);
     bool early; /* starts before Postgres and Redis are ready */
 } services[] = {
-    { "store", store_run, half, false },
+    { "store", store_run, three_quarters, false },
     { "apply", apply_run, all_but_two, false },
     { "endpoints", endpoints_run, one, false },
     { "schedules", schedules_run, one, false },

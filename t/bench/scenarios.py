@@ -81,8 +81,6 @@ DEFAULT = [
     Row("fsync", "Accepting, 2 ms fsync", "rate", *beside_lua(slow=True),
         ">= 1.2"),
     Row("e2e.lua", "End to end", "rate", END_TO_END, LUA_NODE, ">= 2"),
-    Row("e2e.stock", "  the peer's table without lz4", "rate", END_TO_END,
-        trial(end_to_end, "Lua + Node", peer="lua", lz4=False)),
     Row("e2e.bull", "End to end", "rate", END_TO_END,
         trial(end_to_end, "BullMQ", peer="bull", events=20_000), ">= 8"),
     Row("e2e.raw", "End to end, payload = no", "rate",

@@ -46,14 +46,11 @@ def last_commit(db: Database, rows: str, count: int) -> float:
 
 
 def end_to_end(stack: Stack, size: float, config: str = "", peer: str = "",
-               events: int = 100_000, lz4: bool = True) -> Figures:
+               events: int = 100_000) -> Figures:
     """From the first request to the last row, or the last effect."""
     redis = durable_redis(stack)
     db = database(stack, redis)
     db.sql(FUNCTION)
-    if not lz4:
-        db.sql("ALTER TABLE peer_events ALTER payload SET COMPRESSION default,"
-               " ALTER payload SET STORAGE EXTENDED")
     if peer == "bull":
         port = stack.port()
         node(stack, "bull-in", port, redis)
