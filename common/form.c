@@ -256,26 +256,19 @@ struct hw_str hw_form_decode(const struct hw_form *form,
     return hw_text_str(&text);
 }
 
-static int compare_bytes(struct hw_str a, struct hw_str b)
-{
-    int order = memcmp(a.data, b.data, a.len < b.len ? a.len : b.len);
-
-    return order != 0 ? order : (a.len > b.len) - (a.len < b.len);
-}
-
 int hw_pair_compare(const void *left, const void *right)
 {
     const struct hw_pair *a = left, *b = right;
-    int order = compare_bytes(a->name, b->name);
+    int order = hw_str_compare(a->name, b->name);
 
-    return order != 0 ? order : compare_bytes(a->value, b->value);
+    return order != 0 ? order : hw_str_compare(a->value, b->value);
 }
 
 /* The values are still raw, so their addresses tell which was sent first. */
 static int compare_as_sent(const void *left, const void *right)
 {
     const struct hw_pair *a = left, *b = right;
-    int order = compare_bytes(a->name, b->name);
+    int order = hw_str_compare(a->name, b->name);
 
     return order != 0 ? order
                       : (a->value.data > b->value.data)

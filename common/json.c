@@ -5,8 +5,6 @@
 
 #include "common/json_string.h"
 
-#include "common/time.h"
-
 /* The limits of Postgres's numeric type. */
 enum {
     DIGITS_BEFORE_POINT_MAX = 131072,

@@ -1,20 +1,14 @@
 #include "common/redis_url.h"
 
-#include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "common/encoding.h"
 #include "common/slots.h"
 
 enum {
     DB_MAX = 1000000,
     SOCKET_PATH_MAX = 107 /* what sockaddr_un holds */
 };
-
-#define ALPHANUMERIC                                                           \
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-
-static const char no_memory[] = "out of memory";
 
 static const struct scheme {
     const char *name;
@@ -45,26 +39,15 @@ static void fail(struct parser *parser, const char *problem)
     }
 }
 
-static bool made_of(struct hw_str text, const char *allowed)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.data[i] == '\0' || strchr(allowed, text.data[i]) == NULL) {
-            return false;
-        }
-    }
-    return text.len > 0;
-}
-
 static bool number(struct hw_str text, unsigned max, unsigned *value)
 {
-    if (text.len > 9 || !made_of(text, "0123456789")) {
+    int64_t parsed;
+
+    if (!hw_integer_parse(text, &parsed) || parsed > max) {
         return false;
     }
-    *value = 0;
-    for (size_t i = 0; i < text.len; i++) {
-        *value = *value * 10 + (unsigned) (text.data[i] - '0');
-    }
-    return *value <= max;
+    *value = (unsigned) parsed;
+    return true;
 }
 
 /* Takes what precedes the last separator out of *rest, if there is one. */
@@ -87,20 +70,16 @@ static const char *decode(struct parser *parser, struct hw_str text)
     size_t len = 0;
 
     if (out == NULL) {
-        fail(parser, no_memory);
+        fail(parser, HW_OUT_OF_MEMORY);
         return "";
     }
     for (size_t i = 0; i < text.len; i++) {
         char c = text.data[i];
 
         if (c == '%') {
-            char hex[3] = "";
+            int byte = text.len - i > 2 ? hw_hex_byte(text.data + i + 1) : -1;
 
-            memcpy(hex, text.data + i + 1, text.len - i > 2 ? 2 : 0);
-            c = 0;
-            if (isxdigit((uint8_t) hex[0]) && isxdigit((uint8_t) hex[1])) {
-                c = (char) strtol(hex, NULL, 16);
-            }
+            c = (char) (byte < 0 ? 0 : byte);
             i += 2;
         }
         if (c == '\0') {
@@ -115,7 +94,7 @@ static const char *decode(struct parser *parser, struct hw_str text)
 
 static bool set_host(struct hw_redis_address *address, struct hw_str host)
 {
-    if (host.len > HW_REDIS_HOST_MAX || !made_of(host, ALPHANUMERIC ".-_:")) {
+    if (host.len > HW_REDIS_HOST_MAX || !hw_is_word(host, ".-_:")) {
         return false;
     }
     memcpy(address->host, host.data, host.len);
@@ -327,7 +306,7 @@ static void settle_options(struct parser *parser)
         url->prefix = "hookwell";
     }
     if (strlen(url->prefix) > HW_REDIS_PREFIX_MAX
-        || !made_of(hw_cstr(url->prefix), ALPHANUMERIC "_.:-")) {
+        || !hw_is_word(hw_cstr(url->prefix), "_.:-")) {
         fail(parser, "the prefix must match [A-Za-z0-9_.:-]{1,64}");
     }
 }
@@ -338,7 +317,7 @@ static void set_name(struct parser *parser, struct hw_str location)
     char *name = hw_alloc(parser->pool, size);
 
     if (name == NULL) {
-        fail(parser, no_memory);
+        fail(parser, HW_OUT_OF_MEMORY);
         return;
     }
     snprintf(name, size, "%s://%.*s", parser->scheme->name, (int) location.len,
@@ -380,7 +359,7 @@ const char *hw_redis_url_parse(struct hw_str text, const struct hw_pool *pool,
         .seeds = hw_alloc(pool, HW_REDIS_SEEDS_MAX * sizeof(*url->seeds)),
     };
     if (url->seeds == NULL) {
-        return no_memory;
+        return HW_OUT_OF_MEMORY;
     }
 
     /* Up to the last @, so that a generated password's / and @ need no care. */
@@ -415,6 +394,14 @@ struct hw_str hw_redis_key(const struct hw_redis_url *url, struct hw_str queue,
                  (int) queue.len, queue.data, suffix);
     }
     return hw_cstr(out);
+}
+
+struct hw_str hw_redis_key_queue(struct hw_str key)
+{
+    struct hw_str prefix;
+
+    split_last(&key, '{', &prefix);
+    return hw_str(key.data, key.len - 1);
 }
 
 bool hw_redis_address_set(struct hw_redis_address *address, struct hw_str host,

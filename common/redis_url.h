@@ -70,6 +70,9 @@ const char *hw_redis_url_parse(struct hw_str text, const struct hw_pool *pool,
 struct hw_str hw_redis_key(const struct hw_redis_url *url, struct hw_str queue,
                            const char *suffix, char out[HW_REDIS_KEY_MAX]);
 
+/* The QUEUE in a stream's key, which must have the form PREFIX:{QUEUE}. */
+struct hw_str hw_redis_key_queue(struct hw_str key);
+
 /* Takes a host and a port as Sentinel or CLUSTER SLOTS gives them. */
 bool hw_redis_address_set(struct hw_redis_address *address, struct hw_str host,
                           struct hw_str port);

@@ -6,24 +6,12 @@
 
 #include "common/encoding.h"
 
-static bool consists_of(struct hw_str name, const char *punctuation)
-{
-    for (size_t i = 0; i < name.len; i++) {
-        char c = name.data[i];
-
-        if (!hw_is_alnum(c) && (c == '\0' || strchr(punctuation, c) == NULL)) {
-            return false;
-        }
-    }
-    return name.len > 0;
-}
-
 struct hw_str hw_header_name(struct hw_str name, const struct hw_pool *pool,
                              struct hw_error *err)
 {
     char *lower;
 
-    if (!consists_of(name, "!#$%&'*+-.^_`|~")) {
+    if (!hw_is_header_name(name)) {
         hw_fail(err, "\"%.*s\" is not a header name, such as X-Request-Id",
                 HW_SHOW(name));
         return hw_str(NULL, 0);
@@ -41,14 +29,16 @@ struct hw_str hw_header_name(struct hw_str name, const struct hw_pool *pool,
     return hw_str(lower, name.len);
 }
 
-/* Turns "{name}" into "name". */
-static struct hw_str without_braces(struct hw_str name)
+struct hw_str hw_variable_name(struct hw_str text)
 {
-    if (name.len >= 2 && name.data[0] == '{'
-        && name.data[name.len - 1] == '}') {
-        return hw_str(name.data + 1, name.len - 2);
+    if (hw_str_skip(&text, "${")) {
+        if (text.len == 0 || text.data[--text.len] != '}') {
+            return hw_str(NULL, 0);
+        }
+    } else if (!hw_str_skip(&text, "$")) {
+        return hw_str(NULL, 0);
     }
-    return name;
+    return hw_is_word(text, "_") ? text : hw_str(NULL, 0);
 }
 
 bool hw_selector_parse(struct hw_selector *selector, struct hw_str text,
@@ -77,10 +67,9 @@ bool hw_selector_parse(struct hw_selector *selector, struct hw_str text,
         selector->source = HW_SELECT_FORM;
     } else if (hw_str_is_nocase(text, "hash")) {
         selector->source = HW_SELECT_HASH;
-    } else if (name.data == NULL && hw_str_skip(&kind, "$")
-               && consists_of(without_braces(kind), "_")) {
+    } else if (hw_variable_name(text).data != NULL) {
         selector->source = HW_SELECT_VARIABLE;
-        name = without_braces(kind);
+        name = hw_variable_name(text);
     } else {
         return hw_fail(err,
                        "\"%.*s\" is not a selector: use json:/pointer, "

@@ -41,6 +41,9 @@ bool hw_selector_parse(struct hw_selector *selector, struct hw_str text,
 struct hw_str hw_header_name(struct hw_str name, const struct hw_pool *pool,
                              struct hw_error *err);
 
+/* The name in "$name" or "${name}"; absent if the text is anything else. */
+struct hw_str hw_variable_name(struct hw_str text);
+
 /* Parses selectors that spaces separate. A "?" before one makes it optional. */
 bool hw_selectors_parse(struct hw_selectors *list, struct hw_str text,
                         const struct hw_pool *pool, struct hw_error *err);

@@ -51,6 +51,14 @@ static inline bool hw_str_equal(struct hw_str a, struct hw_str b)
     return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
 }
 
+/* As memcmp(), and the shorter first if they tie. Neither may be absent. */
+static inline int hw_str_compare(struct hw_str a, struct hw_str b)
+{
+    int order = memcmp(a.data, b.data, a.len < b.len ? a.len : b.len);
+
+    return order != 0 ? order : (a.len > b.len) - (a.len < b.len);
+}
+
 static inline bool hw_str_is(struct hw_str s, const char *text)
 {
     return hw_str_equal(s, hw_cstr(text));

@@ -1,7 +1,6 @@
 #include "common/text.h"
 
 #include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 
 enum { FIRST_CAPACITY = 128 };
@@ -163,4 +162,47 @@ bool hw_is_text(struct hw_str s)
         all |= c;
     }
     return all < 0x80 || hw_utf8_valid(s);
+}
+
+bool hw_is_word(struct hw_str s, const char *punctuation)
+{
+    for (size_t i = 0; i < s.len; i++) {
+        char c = s.data[i];
+
+        if (!hw_is_alnum(c) && (c == '\0' || strchr(punctuation, c) == NULL)) {
+            return false;
+        }
+    }
+    return s.len > 0;
+}
+
+int hw_word_index(const char *list, char separator, struct hw_str wanted)
+{
+    struct hw_str rest = hw_cstr(list);
+    struct hw_str word;
+
+    for (int i = 0; hw_str_split(&rest, separator, &word); i++) {
+        if (word.len == wanted.len
+            && strncasecmp(word.data, wanted.data, word.len) == 0) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+bool hw_integer_parse(struct hw_str text, int64_t *number)
+{
+    int64_t value = 0;
+
+    if (text.len == 0 || text.len > 18) {
+        return false;
+    }
+    for (size_t i = 0; i < text.len; i++) {
+        if (!hw_is_digit(text.data[i])) {
+            return false;
+        }
+        value = value * 10 + (text.data[i] - '0');
+    }
+    *number = value;
+    return true;
 }

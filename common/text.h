@@ -1,7 +1,9 @@
-/* Building text in a pool, UTF-8, and error messages. */
+/* Building text in a pool, checking text, and error messages. */
 
 #ifndef HW_TEXT_H
 #define HW_TEXT_H
+
+#include <stdint.h>
 
 #include "common/str.h"
 
@@ -77,5 +79,19 @@ bool hw_utf8_valid(struct hw_str s);
 
 /* Whether s is UTF-8 without control characters. */
 bool hw_is_text(struct hw_str s);
+
+/* Whether s is one or more letters, digits and characters of `punctuation`. */
+bool hw_is_word(struct hw_str s, const char *punctuation);
+
+static inline bool hw_is_header_name(struct hw_str s)
+{
+    return hw_is_word(s, "!#$%&'*+-.^_`|~");
+}
+
+/* The place (from 0) of a word in a list, in any letter case; or -1. */
+int hw_word_index(const char *list, char separator, struct hw_str wanted);
+
+/* One to 18 digits, and nothing else. */
+bool hw_integer_parse(struct hw_str text, int64_t *number);
 
 #endif

@@ -14,23 +14,6 @@ static const struct unit {
     { "h", 3600000 }, { "d", MS_A_DAY }, { "w", 7LL * MS_A_DAY },
 };
 
-bool hw_integer_parse(struct hw_str text, int64_t *number)
-{
-    int64_t value = 0;
-
-    if (text.len == 0 || text.len > 18) {
-        return false;
-    }
-    for (size_t i = 0; i < text.len; i++) {
-        if (!hw_is_digit(text.data[i])) {
-            return false;
-        }
-        value = value * 10 + (text.data[i] - '0');
-    }
-    *number = value;
-    return true;
-}
-
 static struct hw_str take_digits(struct hw_str *text)
 {
     struct hw_str digits = hw_str(text->data, 0);

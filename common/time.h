@@ -19,7 +19,4 @@ bool hw_time_parse(struct hw_str text, int64_t *us);
  */
 bool hw_duration_parse(struct hw_str text, int64_t *ms);
 
-/* One to 18 digits, and nothing else. */
-bool hw_integer_parse(struct hw_str text, int64_t *number);
-
 #endif

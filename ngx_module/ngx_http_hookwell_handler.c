@@ -61,7 +61,7 @@ ngx_http_hookwell_refuse(ngx_http_hookwell_ctx_t *ctx, int status,
 {
     u_char          body[64];
     struct hw_reply reply = { .status = status,
-                              .content_type = HW_LITERAL("application/json") };
+                              .content_type = HW_LITERAL(HW_JSON_TYPE) };
 
     reply.body = hw_str(
         (char *) body,

@@ -107,7 +107,6 @@ ngx_http_hookwell_describe_url(ngx_http_hookwell_ctx_t *ctx)
 ngx_int_t
 ngx_http_hookwell_describe(ngx_http_hookwell_ctx_t *ctx)
 {
-    struct hw_str       path;
     ngx_http_request_t *r = ctx->r;
     struct hw_request  *request = &ctx->request;
 
@@ -124,8 +123,7 @@ ngx_http_hookwell_describe(ngx_http_hookwell_ctx_t *ctx)
     request->now_ms = ngx_hookwell_now_ms();
 
     /* What the sender signed, and not what a rewrite made of it. */
-    request->query = ngx_hookwell_str(r->unparsed_uri);
-    hw_str_split(&request->query, '?', &path);
+    request->query = hw_url_query(ngx_hookwell_str(r->unparsed_uri));
 
     if (ctx->conf->rules.variable_secret
         && ngx_http_hookwell_describe_secrets(ctx) != NGX_OK)

@@ -46,32 +46,6 @@ ngx_http_hookwell_secret_add_lines(ngx_conf_t                   *cf,
 }
 
 
-/* Whether text is $name or ${name}, and nothing more. */
-
-static ngx_flag_t
-ngx_http_hookwell_variable_name(struct hw_str text, ngx_str_t *name)
-{
-    size_t i;
-
-    if (text.data[text.len - 1] == '}' && hw_str_skip(&text, "${")) {
-        text.len--;
-
-    } else if (!hw_str_skip(&text, "$")) {
-        return 0;
-    }
-
-    for (i = 0; i < text.len; i++) {
-        if (!hw_is_alnum(text.data[i]) && text.data[i] != '_') {
-            return 0;
-        }
-    }
-
-    *name = ngx_hookwell_ngx_str(text);
-
-    return text.len > 0;
-}
-
-
 char *
 ngx_http_hookwell_secret(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
@@ -87,8 +61,10 @@ ngx_http_hookwell_secret(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
         return ngx_http_hookwell_secret_add(cf, conf, text, 0);
     }
 
+    name = ngx_hookwell_ngx_str(hw_variable_name(text));
+
     /* With "key_$tenant", an unknown tenant's secret would be "key_". */
-    if (!ngx_http_hookwell_variable_name(text, &name)) {
+    if (name.data == NULL) {
         return ngx_http_hookwell_conf_error(
             cf, "a secret is plain text or a single variable; put one that "
                 "contains \"$\" in hookwell_secret_file");

@@ -11,24 +11,9 @@ struct setup {
     struct hw_error *err;
 };
 
-/* The position of a word among those that spaces separate, or -1. */
-static int find_word(const char *words, struct hw_str wanted)
-{
-    struct hw_str rest = hw_cstr(words);
-    struct hw_str word;
-
-    for (int i = 0; hw_str_split(&rest, ' ', &word); i++) {
-        if (word.len == wanted.len
-            && strncasecmp(word.data, wanted.data, word.len) == 0) {
-            return i;
-        }
-    }
-    return -1;
-}
-
 static bool choose(struct setup *s, const char *choices, int *choice)
 {
-    *choice = find_word(choices, s->value);
+    *choice = hw_word_index(choices, ' ', s->value);
     return *choice >= 0
            || hw_fail(s->err, "%.*s cannot be \"%.*s\": use one of: %s",
                       HW_SHOW(s->name), HW_SHOW(s->value), choices);
@@ -113,7 +98,7 @@ static bool apply(struct setup *s, struct hw_str word, unsigned *seen)
     }
     if (hw_str_split(&value, '=', &s->name) && value.data != NULL) {
         s->name.len++;
-        position = find_word(scheme->options, s->name);
+        position = hw_word_index(scheme->options, ' ', s->name);
     }
     if (position < 0) {
         return hw_fail(s->err, "unknown argument%s%.*s: \"%s\" takes %s",

@@ -2,8 +2,6 @@
 
 #include "common/schemes/signer.h"
 
-#include "common/time.h"
-
 enum { LIFETIME_S = 300 };
 enum { ISSUER, SUBJECT, NOT_BEFORE, EXPIRES, BODY, CLAIM_COUNT };
 

@@ -23,8 +23,7 @@ struct hw_verifier {
     const char *methods;  /* as for an Allow header */
     int64_t tolerance_ms; /* the scheme's own, which the caller may replace */
     bool needs_secret;
-    bool signs_url;     /* if not, a request's url is never read */
-    bool has_timestamp; /* if not, the tolerance has no effect */
+    bool signs_url; /* if not, a request's url is never read */
 
     struct hw_variant *variants;
     size_t variant_count;

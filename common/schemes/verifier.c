@@ -105,8 +105,6 @@ static bool build(struct builder *b)
         scheme->mechanism = &hw_signed_text;
     }
     b->verifier->signs_url |= scheme->mechanism->signs_url;
-    b->verifier->has_timestamp |=
-        scheme->timestamp != NULL || scheme->tolerance_s != 0;
 
     if (!add_fields(b, hw_cstr(scheme->signature))) {
         return false;

@@ -3,9 +3,7 @@
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 
-#include <stdbool.h>
-
-#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+#include "common/text.h"
 
 struct error {
     char code[16]; /* a SQLSTATE, the first word of a Redis error, or "" */
@@ -15,10 +13,10 @@ struct error {
 };
 
 /* Replaces all of *err. Returns -1, so that callers can return it. */
-int error_set(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+int error_set(struct error *err, const char *format, ...) HW_PRINTF(2, 3);
 
 /* These add a hint, or "PREFIX: ", to an error that is set. They return -1. */
-int error_hint(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
-int error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+int error_hint(struct error *err, const char *format, ...) HW_PRINTF(2, 3);
+int error_prefix(struct error *err, const char *format, ...) HW_PRINTF(2, 3);
 
 #endif

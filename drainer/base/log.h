@@ -23,7 +23,7 @@ struct subject {
 void log_set_format(enum log_format format);
 
 void log_line(enum log_level level, const struct subject *subject,
-              const char *format, ...) PRINTF_LIKE(3, 4);
+              const char *format, ...) HW_PRINTF(3, 4);
 
 /* Logs "WHAT: MESSAGE" with the error's hint. */
 void log_error(const struct subject *subject, const char *what,

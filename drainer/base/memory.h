@@ -26,7 +26,7 @@ void *arena_calloc(struct arena *arena, size_t count, size_t size);
 char *arena_string(struct arena *arena, struct hw_str text);
 struct hw_str arena_copy(struct arena *arena, struct hw_str bytes);
 char *arena_printf(struct arena *arena, const char *format, ...)
-    PRINTF_LIKE(2, 3);
+    HW_PRINTF(2, 3);
 
 /*
  * For an array that starts NULL and grows by this call alone: returns it,
@@ -48,9 +48,9 @@ struct buffer {
 char *buffer_extend(struct buffer *buffer, size_t len);
 void buffer_append(struct buffer *buffer, const void *data, size_t len);
 void buffer_printf(struct buffer *buffer, const char *format, ...)
-    PRINTF_LIKE(2, 3);
+    HW_PRINTF(2, 3);
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
-    PRINTF_LIKE(2, 0);
+    HW_PRINTF(2, 0);
 void buffer_free(struct buffer *buffer);
 
 static inline struct hw_str buffer_str(const struct buffer *buffer)

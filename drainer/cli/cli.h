@@ -63,7 +63,7 @@ struct config *cli_config(const struct invocation *call, struct error *err);
 
 /* Sets *err, with a hint at the command's --help. Returns EXIT_USAGE. */
 int cli_usage(const struct invocation *call, struct error *err,
-              const char *format, ...) PRINTF_LIKE(3, 4);
+              const char *format, ...) HW_PRINTF(3, 4);
 
 /* Runs the command that argv names. commands ends with NULL. */
 int cli_main(const struct command *const *commands, int argc, char **argv);

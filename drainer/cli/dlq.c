@@ -1,7 +1,6 @@
 #include <ctype.h>
 #include <unistd.h>
 
-#include "common/time.h"
 #include "drainer/base/text.h"
 #include "drainer/cli/print.h"
 #include "drainer/cli/print_event.h"

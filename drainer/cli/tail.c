@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/time.h"
 #include "drainer/cli/print.h"
 #include "drainer/cli/print_event.h"
 #include "drainer/cli/selection.h"

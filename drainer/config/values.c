@@ -94,20 +94,6 @@ int value_rate(const struct value *value, void *field, struct error *err)
     return out_of_bounds(value, "none, or events a second", err);
 }
 
-/* The place of the text among "a|b", or -1. */
-static int word_index(const char *words, const char *text)
-{
-    struct hw_str rest = hw_cstr(words);
-    struct hw_str word;
-
-    for (int index = 0; hw_str_split(&rest, '|', &word); index++) {
-        if (hw_str_is_nocase(word, text)) {
-            return index;
-        }
-    }
-    return -1;
-}
-
 static int not_one_of(const struct value *value, const char *words,
                       struct error *err)
 {
@@ -117,7 +103,8 @@ static int not_one_of(const struct value *value, const char *words,
 
 int value_yes_no(const struct value *value, void *field, struct error *err)
 {
-    int index = word_index("no|yes|off|on|false|true", value->text);
+    int index =
+        hw_word_index("no|yes|off|on|false|true", '|', hw_cstr(value->text));
 
     *(bool *) field = index % 2 == 1;
     return index < 0 ? not_one_of(value, "yes|no", err) : 0;
@@ -125,7 +112,7 @@ int value_yes_no(const struct value *value, void *field, struct error *err)
 
 int value_word(const struct value *value, void *field, struct error *err)
 {
-    int index = word_index(value->setting->words, value->text);
+    int index = hw_word_index(value->setting->words, '|', hw_cstr(value->text));
 
     *(int *) field = index;
     return index < 0 ? not_one_of(value, value->setting->words, err) : 0;
@@ -350,27 +337,24 @@ int value_secret_file(const struct value *value, void *field, struct error *err)
 static int add_header(struct config *config, const char *text,
                       struct strings *headers, struct error *err)
 {
-    static const char token[] = "!#$%&'*+-.^_`|~0123456789"
-                                "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                "abcdefghijklmnopqrstuvwxyz";
     static const char ours[] =
         "content-length|transfer-encoding|webhook-id|webhook-timestamp|"
         "webhook-signature|hookwell-type|hookwell-attempt";
-    struct hw_str rest = hw_cstr(text + strspn(text, token));
-    const char *name =
-        arena_string(&config->arena, hw_str(text, (size_t) (rest.data - text)));
+    struct hw_str value = hw_cstr(text);
+    struct hw_str name = { 0 };
 
-    if (name[0] == '\0' || !hw_str_skip(&rest, ":")
-        || hw_str_trim(rest).len == 0 || !hw_is_text(hw_str_trim(rest))) {
+    hw_str_split(&value, ':', &name);
+    value = hw_str_trim(value);
+    if (!hw_is_header_name(name) || value.len == 0 || !hw_is_text(value)) {
         error_set(err, "a header is malformed");
         return error_hint(err, "write Name: value, without control characters");
     }
-    if (word_index(ours, name) >= 0) {
-        return error_set(err, "Hookwell sets %s itself", name);
+    if (hw_word_index(ours, '|', name) >= 0) {
+        return error_set(err, "Hookwell sets %.*s itself", HW_SHOW(name));
     }
     strings_add(headers, &config->arena,
-                hw_cstr(arena_printf(&config->arena, "%s: %s", name,
-                                     hw_str_trim(rest).data)));
+                hw_cstr(arena_printf(&config->arena, "%.*s: %s", (int) name.len,
+                                     name.data, value.data)));
     return 0;
 }
 

@@ -2,16 +2,14 @@
 
 #include <stdlib.h>
 
-#include "common/encoding.h"
 #include "common/version.h"
 
 enum { RESPONSE_BYTES_MAX = 1024 * 1024, RETRY_AFTER_S_MAX = 7 * 24 * 3600 };
 
-/* They describe the sender's connection or signature, not the event. */
-static const char *const never_forwarded[] = {
-    "host",    "content-length", "transfer-encoding", "connection", "expect",
-    "upgrade", "keep-alive",     "trailer",           "te",
-};
+/* They describe the sender's connection, not the event. */
+static const char never_forwarded[] =
+    "host content-length transfer-encoding connection expect upgrade "
+    "keep-alive trailer te";
 
 struct call *call_new(const PGresult *result, int row)
 {
@@ -97,25 +95,10 @@ static void add_header(struct call *call, struct hw_str name,
     }
 }
 
-static bool only_has(struct hw_str text, char low, char high, const char *but)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.data[i] < low || text.data[i] > high
-            || strchr(but, text.data[i]) != NULL) {
-            return false;
-        }
-    }
-    return text.len > 0;
-}
-
 static bool is_forwarded(struct hw_str name)
 {
-    for (size_t i = 0; i < HW_COUNT(never_forwarded); i++) {
-        if (hw_str_is_nocase(name, never_forwarded[i])) {
-            return false;
-        }
-    }
-    return only_has(name, '!', '~', "\"(),/:;<=>?@[\\]{}");
+    return hw_is_header_name(name)
+           && hw_word_index(never_forwarded, ' ', name) < 0;
 }
 
 static void add_kept_headers(struct call *call, const struct hw_pool *pool)
@@ -136,15 +119,12 @@ static void add_kept_headers(struct call *call, const struct hw_pool *pool)
 /* A receiver must read back the very bytes that were signed. */
 static struct hw_str webhook_id(struct hw_str id, const struct hw_pool *pool)
 {
-    struct hw_text hex = { .pool = pool };
-    struct hw_digest digest;
-
-    if (only_has(id, '!', '~', "")) {
-        return id;
+    for (size_t i = 0; i < id.len; i++) {
+        if (id.data[i] < '!' || id.data[i] > '~') {
+            return hw_id_hash(pool, id);
+        }
     }
-    digest = hw_sha256(id);
-    hw_encode(&hex, HW_HEX, hw_digest_str(&digest));
-    return hw_text_str(&hex);
+    return id;
 }
 
 static void add_headers(struct call *call)

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/entry.h"
+#include "common/redis_url.h"
 #include "drainer/inspect/advice.h"
 #include "drainer/inspect/diagnose.h"
 #include "drainer/inspect/survey.h"
@@ -185,8 +185,7 @@ static void check_rights(const struct shard *shard)
 /* The key is PREFIX:{NAME}. */
 static void check_stream(const struct shard *shard, struct hw_str key)
 {
-    const char *brace = memrchr(key.data, '{', key.len);
-    struct hw_str name = hw_str(brace + 1, key.data + key.len - brace - 2);
+    struct hw_str name = hw_redis_key_queue(key);
 
     for (size_t i = 0; i < shard->followed.count; i++) {
         if (hw_str_is(name, shard->followed.items[i])) {
@@ -197,7 +196,7 @@ static void check_stream(const struct shard *shard, struct hw_str key)
             "no drainer follows the stream %s", key.data);
     if (hw_queue_name_valid(name)) {
         finding_fix(shard->out, "SADD %.*squeues %.*s",
-                    (int) (brace - key.data), key.data, (int) name.len,
+                    (int) (name.data - 1 - key.data), key.data, (int) name.len,
                     name.data);
     } else {
         finding_fix(shard->out, "a queue's name is 1 to 64 letters, digits, _, "

@@ -5,7 +5,7 @@
 static const char *const levels[] = { "ok", "note", "warning", "problem" };
 
 static void set_formatted(json_t *one, const char *name, const char *format,
-                          va_list args) PRINTF_LIKE(3, 0);
+                          va_list args) HW_PRINTF(3, 0);
 
 static void set_formatted(json_t *one, const char *name, const char *format,
                           va_list args)

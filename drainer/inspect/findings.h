@@ -17,11 +17,11 @@ struct findings {
 
 /* The text goes into alerts, so it never quotes an event. */
 void finding(struct findings *findings, enum level level, const char *code,
-             const char *format, ...) PRINTF_LIKE(4, 5);
+             const char *format, ...) HW_PRINTF(4, 5);
 
 /* These add to the last one. An error, which may be NULL, is never sent. */
 void finding_fix(struct findings *findings, const char *format, ...)
-    PRINTF_LIKE(2, 3);
+    HW_PRINTF(2, 3);
 void finding_error(struct findings *findings, const char *error);
 
 /* Texts for them, which last until findings_finish(). */

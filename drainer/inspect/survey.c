@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "common/slots.h"
-#include "common/time.h"
 #include "drainer/inspect/servers.h"
 #include "drainer/stream/catalog.h"
 #include "drainer/stream/script.h"

@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "common/str.h"
-#include "common/time.h"
+#include "common/text.h"
 
 enum { MINUTE = 60, HOUR = 3600, DAY = 86400, ZONE_NAME_MAX = 100 };
 

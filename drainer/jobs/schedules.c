@@ -27,7 +27,7 @@ static int insert_tick(struct insertion *in, const struct schedule *schedule,
         in->arena, "%s:%.19sZ", schedule->name, timestamp_text(tick_ms, time)));
     fields[HW_FIELD_TYPE] = hw_cstr(schedule->type);
     fields[HW_FIELD_HEADERS] =
-        hw_cstr("{\"content-type\":\"application/json\"}");
+        hw_cstr("{\"content-type\":\"" HW_JSON_TYPE "\"}");
     fields[HW_FIELD_JOB] =
         hw_cstr(arena_printf(in->arena, "{\"at\":%" PRId64 "}", tick_ms));
     fields[HW_FIELD_BODY] = hw_cstr(schedule->payload);

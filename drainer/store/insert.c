@@ -26,12 +26,8 @@ static int by_id(const void *left, const void *right)
 {
     const struct event *a = *(struct event *const *) left;
     const struct event *b = *(struct event *const *) right;
-    int order = memcmp(a->id.data, b->id.data,
-                       a->id.len < b->id.len ? a->id.len : b->id.len);
+    int order = hw_str_compare(a->id, b->id);
 
-    if (order == 0 && a->id.len != b->id.len) {
-        order = a->id.len < b->id.len ? -1 : 1;
-    }
     return order != 0 ? order : (a > b) - (a < b);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/redis_url.h"
 #include "drainer/store/batch.h"
 #include "drainer/store/rules.h"
 #include "drainer/stream/catalog.h"
@@ -103,8 +104,7 @@ static struct request read_request(const struct store *store, struct lanes from,
 /* The lane of a key such as hookwell:{NAME}. */
 static struct lane *lane_of(struct lanes from, struct hw_str key)
 {
-    const char *brace = memrchr(key.data, '{', key.len);
-    struct hw_str name = hw_str(brace + 1, key.data + key.len - brace - 2);
+    struct hw_str name = hw_redis_key_queue(key);
     size_t i = 0;
 
     while (i + 1 < from.count && !hw_str_is(name, from.items[i]->name)) {

@@ -1,6 +1,6 @@
 #include "drainer/stream/page.h"
 
-#include "common/time.h"
+#include "common/text.h"
 #include "drainer/base/clock.h"
 
 /* Returns false if a string was left out to keep the reply small. */
