@@ -1,57 +1,9 @@
-/*
- * A request passes these stages, each of which names the next:
- *
- *   verify -> select_values -> store_whole
- *                           -> list_elements -> store_elements
- *                           -> list_elements -> read_jobs -> store_jobs
- */
+/* The stages that every request passes, and those of an array of events. */
 
-#include "common/job.h"
-#include "common/plan.h"
-#include "common/schemes/check.h"
-
-/* Charged for each entry, on top of its bytes. */
-enum { ENTRY_COST = 256 };
+#include "common/intake_state.h"
 
 /* Each entry of an array repeats the kept headers, up to this in all. */
 enum { REPEATED_BYTES_MAX = 8 * 1024 * 1024 };
-
-struct intake;
-typedef enum hw_step stage_fn(struct intake *in, size_t *budget);
-
-/* What only an array, or a job, needs. */
-struct batch {
-    struct hw_json_walk walk;
-    struct hw_text list; /* of struct hw_str, one for each element */
-    size_t count;
-    size_t done;
-    bool begun; /* whether work on the next one has paused */
-    bool is_array;
-    struct hw_message element;
-    struct hw_job_reader reader;
-    struct hw_job *jobs;
-    struct hw_hash ids; /* of the jobs so far */
-    struct hw_str id;
-};
-
-struct intake {
-    struct hw_intake out;
-    stage_fn *stage; /* NULL when finished */
-
-    const struct hw_rules *rules;
-    const struct hw_request *request;
-    hw_mint_fn *mint;
-    const struct hw_pool *pool;
-
-    const struct hw_plan *plan;
-    struct hw_message message; /* what is stored, if it is stored whole */
-    struct hw_str *values;     /* of the plan's selectors, over all of it */
-    struct hw_str headers;
-    struct hw_text ids; /* the reply, so far */
-    struct batch *batch;
-
-    struct hw_check check; /* whose selection is ours once it has finished */
-};
 
 /* Replies. */
 
@@ -82,13 +34,13 @@ static enum hw_step refuse_sender(struct intake *in)
     return refuse(in, 401, hw_cstr(hw_result_name(in->out.result)));
 }
 
-static enum hw_step refuse_job(struct intake *in)
+enum hw_step hw_intake_refuse_job(struct intake *in)
 {
     in->out.result = HW_BAD_JOB;
     return refuse(in, 400, hw_cstr(in->out.reason.text));
 }
 
-static enum hw_step accept_all(struct intake *in, const char *closing)
+enum hw_step hw_intake_accept(struct intake *in, const char *closing)
 {
     struct hw_reply *reply = &in->out.reply;
 
@@ -131,20 +83,19 @@ static bool make_headers(struct intake *in, struct hw_str content_type)
     return !text.failed;
 }
 
-static bool repeats_too_much(const struct intake *in)
+bool hw_intake_repeats_too_much(const struct intake *in)
 {
     return in->headers.len * in->batch->count > REPEATED_BYTES_MAX;
 }
 
-static bool make_room(struct intake *in, size_t count)
+bool hw_intake_make_room(struct intake *in, size_t count)
 {
     in->out.entries = hw_calloc(in->pool, count, sizeof(struct hw_entry));
     return in->out.entries != NULL;
 }
 
-/* An id that is absent is minted. Returns NULL if memory runs out. */
-static struct hw_entry *add_entry(struct intake *in, struct hw_str id,
-                                  struct hw_str body)
+struct hw_entry *hw_intake_add_entry(struct intake *in, struct hw_str id,
+                                     struct hw_str body)
 {
     struct hw_entry *entry = &in->out.entries[in->out.entry_count++];
 
@@ -160,7 +111,7 @@ static struct hw_entry *add_entry(struct intake *in, struct hw_str id,
 static bool add_event(struct intake *in, struct hw_str id,
                       const struct hw_str *values, struct hw_str body)
 {
-    struct hw_entry *entry = add_entry(in, id, body);
+    struct hw_entry *entry = hw_intake_add_entry(in, id, body);
 
     values += in->plan->id_count;
     for (size_t i = 0; entry != NULL && i < in->plan->type_count; i++) {
@@ -170,11 +121,6 @@ static bool add_event(struct intake *in, struct hw_str id,
         }
     }
     return entry != NULL;
-}
-
-static struct hw_selectors id_selectors(const struct hw_plan *plan)
-{
-    return (struct hw_selectors){ plan->selectors.items, plan->id_count };
 }
 
 /* Some languages write these where they have no id. */
@@ -208,37 +154,30 @@ static bool is_envelope(const struct intake *in)
     return false;
 }
 
-static enum hw_step store_whole(struct intake *in, size_t *budget)
+static enum hw_step enter_whole(struct intake *in, size_t *budget)
 {
-    bool moved = in->message.body.data != in->request->message.body.data;
-    bool indexed = in->plan->splits && !in->plan->id_in_element;
+    /* As for Twilio's GET: see verify(). */
+    bool from_query = in->message.body.data != in->request->message.body.data;
+    /* Its id must differ from those that elements get by their index. */
+    bool escaped = in->plan->splits && !in->plan->id_in_element;
     struct hw_str id = hw_str(NULL, 0);
 
     (void) budget;
     hw_text_puts(&in->ids, "{\"id\":");
-    if (!make_room(in, 1)
-        || !make_headers(in, hw_cstr(moved ? HW_FORM_TYPE : NULL))
+    if (!hw_intake_make_room(in, 1)
+        || !make_headers(in, hw_cstr(from_query ? HW_FORM_TYPE : NULL))
         || !(is_envelope(in)
-             || (indexed ? hw_id_make_escaped : hw_id_make)(
+             || (escaped ? hw_id_make_escaped : hw_id_make)(
                  in->pool, id_selectors(in->plan), in->values, &id))
         || !add_event(in, id, in->values, in->message.body)) {
         return HW_NO_MEMORY;
     }
-    return accept_all(in, "}");
+    return hw_intake_accept(in, "}");
 }
 
 /* Arrays. */
 
-static struct hw_str next_element(const struct batch *batch)
-{
-    struct hw_str element;
-
-    memcpy(&element, batch->list.data + batch->done * sizeof(element),
-           sizeof(element));
-    return element;
-}
-
-static bool store_element(struct intake *in, struct hw_str *values)
+static bool enter_element(struct intake *in, struct hw_str *values)
 {
     const struct hw_plan *plan = in->plan;
     struct hw_selectors list = id_selectors(plan);
@@ -256,7 +195,7 @@ static bool store_element(struct intake *in, struct hw_str *values)
            && add_event(in, id, values, in->batch->element.body);
 }
 
-static enum hw_step store_elements(struct intake *in, size_t *budget)
+static enum hw_step enter_elements(struct intake *in, size_t *budget)
 {
     struct hw_selection *selection = &in->check.selection;
     struct hw_selectors list = in->plan->selectors;
@@ -275,158 +214,35 @@ static enum hw_step store_elements(struct intake *in, size_t *budget)
         if (step != HW_DONE) {
             return step;
         }
-        if (!store_element(in, selection->values)) {
+        if (!enter_element(in, selection->values)) {
             return HW_NO_MEMORY;
         }
         hw_spend(budget, ENTRY_COST);
     }
-    return accept_all(in, "]}");
+    return hw_intake_accept(in, "]}");
 }
 
-/* Jobs. */
-
-static enum hw_step store_jobs(struct intake *in, size_t *budget)
-{
-    struct batch *batch = in->batch;
-
-    while (in->out.entry_count < batch->count) {
-        const struct hw_job *job = &batch->jobs[in->out.entry_count];
-        struct hw_str field;
-        struct hw_entry *entry;
-
-        if (hw_spend(budget, ENTRY_COST + job->members.len) == 0) {
-            return HW_AGAIN;
-        }
-        field = hw_job_field(in->pool, job, batch->id);
-        entry = add_entry(in, job->id, job->body);
-        if (entry == NULL || field.data == NULL) {
-            return HW_NO_MEMORY;
-        }
-        entry->fields[HW_FIELD_TYPE] = job->type;
-        entry->fields[HW_FIELD_JOB] = field;
-    }
-    return accept_all(in, batch->is_array ? "]}" : "}");
-}
-
-/* Without an id of its own, a job has the request's, or a minted one. */
-static bool identify_job(struct intake *in, struct hw_job *job)
-{
-    struct hw_selectors list = id_selectors(in->plan);
-    struct batch *batch = in->batch;
-
-    if (job->id.data == NULL && !job->is_cancel
-        && !(batch->is_array
-                 ? hw_id_make_indexed(in->pool, list, in->values, batch->done,
-                                      &job->id)
-                 : hw_id_make(in->pool, list, in->values, &job->id))) {
-        return false;
-    }
-    if (job->id.data == NULL) {
-        job->id = in->mint(in->request->message.owner);
-    } else if (job->id.len > HW_JOB_ID_MAX) {
-        job->id = hw_id_hash(in->pool, job->id);
-    }
-    hw_hash_add(&batch->ids, job->id);
-    hw_hash_add(&batch->ids, hw_cstr("\n"));
-    return job->id.data != NULL;
-}
-
-/* A batch is named after its jobs, so a sender's retry gets the same name. */
-static enum hw_step name_batch(struct intake *in)
-{
-    struct hw_digest digest = hw_hash_finish(&in->batch->ids);
-    struct hw_text id = { .pool = in->pool };
-
-    in->stage = store_jobs;
-    if (!in->batch->is_array) {
-        hw_text_puts(&in->ids, "{\"id\":");
-        return HW_DONE;
-    }
-    hw_text_puts(&id, "batch_");
-    hw_encode(&id, HW_HEX, hw_str(digest.bytes, 16));
-    in->batch->id = hw_text_str(&id);
-    hw_text_puts(&in->ids, "{\"batch\":");
-    hw_json_add_string(&in->ids, in->batch->id);
-    hw_text_puts(&in->ids, ",\"ids\":[");
-    return id.failed ? HW_NO_MEMORY : HW_DONE;
-}
-
-static enum hw_step read_jobs(struct intake *in, size_t *budget)
-{
-    struct batch *batch = in->batch;
-    struct hw_job_reader *reader = &batch->reader;
-
-    for (; batch->done < batch->count; batch->done++) {
-        enum hw_step step;
-
-        if (!batch->begun) {
-            hw_job_reader_init(reader, next_element(batch), in->request->now_ms,
-                               in->pool);
-        }
-        step = hw_job_reader_run(reader, budget);
-        batch->begun = step == HW_AGAIN;
-        if (step != HW_DONE) {
-            return step;
-        }
-        if (reader->refused) {
-            in->out.reason = reader->error;
-            if (batch->is_array) {
-                hw_fail(&in->out.reason, "job [%zu]: %s", batch->done,
-                        reader->error.text);
-            }
-            return refuse_job(in);
-        }
-        batch->jobs[batch->done] = reader->job;
-        if (!identify_job(in, &batch->jobs[batch->done])) {
-            return HW_NO_MEMORY;
-        }
-        hw_spend(budget, ENTRY_COST);
-    }
-    return name_batch(in);
-}
-
-static enum hw_step start_jobs(struct intake *in)
-{
-    struct batch *batch = in->batch;
-
-    if (batch->count == 0 || batch->count > HW_JOB_BATCH_MAX) {
-        hw_fail(&in->out.reason, "an array must have 1 to %d jobs",
-                HW_JOB_BATCH_MAX);
-        return refuse_job(in);
-    }
-    if (repeats_too_much(in)) {
-        hw_fail(&in->out.reason, "the headers are too long for so many jobs: "
-                                 "send smaller arrays");
-        return refuse_job(in);
-    }
-    in->stage = read_jobs;
-    hw_hash_init(&batch->ids, HW_SHA256);
-    batch->jobs = hw_calloc(in->pool, batch->count, sizeof(*batch->jobs));
-    return batch->jobs != NULL && make_room(in, batch->count) ? HW_DONE
-                                                              : HW_NO_MEMORY;
-}
-
-/* The first stages. */
+/* The first stages, from the last to the first. */
 
 static enum hw_step start_elements(struct intake *in)
 {
     if (in->batch->count == 0 || in->batch->count > HW_SPLIT_MAX
-        || repeats_too_much(in)) {
-        in->stage = store_whole;
+        || hw_intake_repeats_too_much(in)) {
+        in->stage = enter_whole;
         return HW_DONE;
     }
-    in->stage = store_elements;
+    in->stage = enter_elements;
     hw_text_puts(&in->ids, "{\"ids\":[");
-    return make_room(in, in->batch->count) ? HW_DONE : HW_NO_MEMORY;
+    return hw_intake_make_room(in, in->batch->count) ? HW_DONE : HW_NO_MEMORY;
 }
 
-static void add_element(struct batch *batch, struct hw_str element)
+static void list_element(struct batch *batch, struct hw_str element)
 {
     hw_text_add(&batch->list, hw_str((const char *) &element, sizeof(element)));
     batch->count++;
 }
 
-/* Once, and not again for each element. */
+/* A long value that the elements share is hashed once, not for each. */
 static bool shorten_shared_values(struct intake *in)
 {
     for (size_t i = 0; i < in->plan->id_count + in->plan->type_count; i++) {
@@ -452,13 +268,13 @@ static enum hw_step list_elements(struct intake *in, size_t *budget)
         if (batch->walk.value.data == NULL) {
             break;
         }
-        add_element(batch, batch->walk.value);
+        list_element(batch, batch->walk.value);
     }
     if (batch->list.failed || !make_headers(in, hw_cstr(HW_JSON_TYPE))
         || !shorten_shared_values(in)) {
         return HW_NO_MEMORY;
     }
-    return in->rules->jobs ? start_jobs(in) : start_elements(in);
+    return in->rules->jobs ? hw_intake_start_jobs(in) : start_elements(in);
 }
 
 static enum hw_step start_batch(struct intake *in, struct hw_str value)
@@ -473,7 +289,7 @@ static enum hw_step start_batch(struct intake *in, struct hw_str value)
     if (batch->is_array) {
         hw_json_walk_init(&batch->walk, value);
     } else {
-        add_element(batch, value);
+        list_element(batch, value);
     }
     in->batch = batch;
     in->stage = list_elements;
@@ -494,7 +310,7 @@ static enum hw_step select_values(struct intake *in, size_t *budget)
     if (in->rules->jobs && selection->scan.verdict == HW_JSON_INVALID) {
         hw_fail(&in->out.reason, "the body is not JSON: send a job, such as "
                                  "{\"type\":\"remind\"}, or an array of them");
-        return refuse_job(in);
+        return hw_intake_refuse_job(in);
     }
     if (in->rules->jobs) {
         return start_batch(in, selection->scan.value);
@@ -502,7 +318,7 @@ static enum hw_step select_values(struct intake *in, size_t *budget)
     if (plan->splits && in->values[plan->selectors.count - 1].data != NULL) {
         return start_batch(in, in->values[plan->selectors.count - 1]);
     }
-    in->stage = store_whole;
+    in->stage = enter_whole;
     return HW_DONE;
 }
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/selector.h"
+#include "common/id.h"
 #include "common/time.h"
 
 /* A step may have the first three. */

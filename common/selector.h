@@ -1,4 +1,4 @@
-/* Selectors say where in a message a value is; values make ids and keys. */
+/* Selectors say where in a message a value is. id.h makes ids of values. */
 
 #ifndef HW_SELECTOR_H
 #define HW_SELECTOR_H
@@ -9,8 +9,6 @@
 
 /* A longer value counts as missing, as decoding one cannot pause. */
 enum { HW_VALUE_MAX = 1024 * 1024 };
-
-enum { HW_ID_MAX = 255 };
 
 enum hw_source {
     HW_SELECT_JSON,     /* json:/pointer */
@@ -98,31 +96,5 @@ enum hw_step hw_selection_run(struct hw_selection *selection, size_t *budget);
 /* The same, in one go. Returns the values, or NULL if memory runs out. */
 struct hw_str *hw_select(const struct hw_pool *pool, struct hw_selectors list,
                          const struct hw_message *message);
-
-/*
- * The id or key that the values of a list make: one value as it is, several
- * escaped and joined by ':', and then made safe. Absent if any is missing or
- * empty. Returns false if memory runs out.
- */
-bool hw_id_make(const struct hw_pool *pool, struct hw_selectors list,
-                const struct hw_str *values, struct hw_str *id);
-
-/* The same, escaping a lone value too, so that "a:1" is not element 1 of "a".
- */
-bool hw_id_make_escaped(const struct hw_pool *pool, struct hw_selectors list,
-                        const struct hw_str *values, struct hw_str *id);
-
-/* The same, with the index of an element as a last part. */
-bool hw_id_make_indexed(const struct hw_pool *pool, struct hw_selectors list,
-                        const struct hw_str *values, size_t index,
-                        struct hw_str *id);
-
-/*
- * Any bytes as an id, key or type: themselves if they are text (see
- * hw_is_text) of at most HW_ID_MAX bytes, else their SHA-256 in hex. Absent
- * if memory runs out.
- */
-struct hw_str hw_id_safe(const struct hw_pool *pool, struct hw_str bytes);
-struct hw_str hw_id_hash(const struct hw_pool *pool, struct hw_str bytes);
 
 #endif

@@ -4,6 +4,7 @@
 #include <libpq-fe.h>
 #include <stdlib.h>
 
+#include "common/id.h"
 #include "common/redis_url.h"
 #include "common/schemes/scheme.h"
 #include "common/time.h"

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/id.h"
 #include "common/version.h"
 
 enum { RESPONSE_BYTES_MAX = 1024 * 1024, RETRY_AFTER_S_MAX = 7 * 24 * 3600 };

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "common/id.h"
+
 enum { PAGE_ENTRIES_MAX = 1000, PAGE_BYTES = 2 * 1024 * 1024 };
 
 int entries_measure(struct redis *redis, struct extent *extent,

@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "common/id.h"
+
 static const char *const standings[] = {
     [STANDING_DEAD] = "dead",           [STANDING_RESERVED] = "reserved",
     [STANDING_UNROUTED] = "unrouted",   [STANDING_ORPHAN] = "orphan",

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "common/encoding.h"
+#include "common/id.h"
 #include "common/payload.h"
 #include "common/time.h"
 

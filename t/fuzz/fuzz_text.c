@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "common/id.h"
 #include "common/payload.h"
 #include "common/secrets.h"
 #include "common/time.h"
