@@ -7,6 +7,8 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "drainer/base/number.h"
+
 static int64_t read_clock(clockid_t clock)
 {
     struct timespec now;
@@ -43,11 +45,10 @@ bool wait_for_socket(int fd, short events, int64_t deadline_ms)
     struct pollfd watched = { .fd = fd, .events = events };
 
     for (;;) {
-        int64_t left = deadline_ms - monotonic_ms();
+        int64_t left = max_i64(deadline_ms - monotonic_ms(), 0);
         int ready;
 
-        left = left < 0 ? 0 : left;
-        ready = poll(&watched, 1, left > INT_MAX ? INT_MAX : (int) left);
+        ready = poll(&watched, 1, (int) min_i64(left, INT_MAX));
         if (ready > 0 || (ready < 0 && errno != EINTR)) {
             return true;
         }
@@ -64,16 +65,15 @@ int64_t backoff_most_ms(struct backoff backoff, int failures)
     for (int i = 1; i < failures && high > 0 && high < backoff.max_ms; i++) {
         high *= 2;
     }
-    return min_ms(high, backoff.max_ms);
+    return min_i64(high, backoff.max_ms);
 }
 
 int64_t backoff_ms(struct backoff backoff, int failures)
 {
     int64_t high = backoff_most_ms(backoff, failures);
-    int64_t low = high - high / 4;
+    int64_t low = max_i64(high - high / 4, backoff.min_ms);
     uint64_t random;
 
-    low = low < backoff.min_ms ? backoff.min_ms : low;
     if (low >= high || getentropy(&random, sizeof(random)) != 0) {
         return high;
     }

@@ -12,16 +12,6 @@ int64_t monotonic_ms(void);
 /* Since 1970. */
 int64_t wall_ms(void);
 
-static inline int64_t min_ms(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline int64_t max_ms(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 enum { TIMESTAMP_SIZE = 40 };
 
 /* Writes a wall_ms() as RFC 3339, in UTC. Returns out. */

@@ -109,15 +109,12 @@ struct hw_str arena_copy(struct arena *arena, struct hw_str bytes)
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
     struct buffer text = { 0 };
-    char *copy;
     va_list args;
 
     va_start(args, format);
     buffer_vprintf(&text, format, args);
     va_end(args);
-    copy = arena_string(arena, buffer_str(&text));
-    buffer_free(&text);
-    return copy;
+    return buffer_keep(&text, arena);
 }
 
 void *arena_grow(struct arena *arena, void *items, size_t count, size_t size)
@@ -219,4 +216,12 @@ void buffer_free(struct buffer *buffer)
 {
     free(buffer->data);
     *buffer = (struct buffer){ 0 };
+}
+
+char *buffer_keep(struct buffer *buffer, struct arena *arena)
+{
+    char *kept = arena_string(arena, buffer_str(buffer));
+
+    buffer_free(buffer);
+    return kept;
 }

@@ -53,6 +53,9 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
     HW_PRINTF(2, 0);
 void buffer_free(struct buffer *buffer);
 
+/* Moves the text into the arena, and frees the buffer. */
+char *buffer_keep(struct buffer *buffer, struct arena *arena);
+
 static inline struct hw_str buffer_str(const struct buffer *buffer)
 {
     return hw_str(buffer->len == 0 ? "" : buffer->data, buffer->len);

@@ -106,3 +106,11 @@ void guess_consider(struct guess *guess, const char *name)
         guess->distance = distance;
     }
 }
+
+int guess_hint(const struct guess *guess, const char *otherwise,
+               struct error *err)
+{
+    return guess->name != NULL
+               ? error_hint(err, "did you mean \"%s\"?", guess->name)
+               : error_hint(err, "%s", otherwise);
+}

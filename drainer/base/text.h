@@ -21,4 +21,8 @@ struct guess {
 
 void guess_consider(struct guess *guess, const char *name);
 
+/* Hints at the nearest name, or else gives `otherwise`. Returns -1. */
+int guess_hint(const struct guess *guess, const char *otherwise,
+               struct error *err);
+
 #endif

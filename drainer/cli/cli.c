@@ -133,6 +133,15 @@ static int take_option(struct invocation *call, char ***words,
     return EXIT_FINE;
 }
 
+/* The word "help", in a command's place, stands for the option. */
+static int take_help(struct invocation *call, struct error *err)
+{
+    char *option[] = { "-h", NULL };
+    char **words = option;
+
+    return take_option(call, &words, err);
+}
+
 static int take_command(struct invocation *call,
                         const struct command *const *commands, const char *name,
                         struct error *err)
@@ -148,9 +157,7 @@ static int take_command(struct invocation *call,
     }
     cli_usage(call, err, "unknown command \"%.*s\"", (int) strcspn(name, ":="),
               name);
-    if (guess.name != NULL) {
-        error_hint(err, "did you mean \"%s\"?", guess.name);
-    }
+    guess_hint(&guess, err->hint, err);
     return EXIT_USAGE;
 }
 
@@ -171,8 +178,7 @@ static int take_words(struct invocation *call,
         } else if (call->command != NULL) {
             call->arguments[call->argument_count++] = word;
         } else if (strcmp(word, "help") == 0) {
-            status =
-                take_option(call, &(char **){ (char *[]){ "-h", NULL } }, err);
+            status = take_help(call, err);
         } else {
             status = take_command(call, commands, word, err);
         }

@@ -1,6 +1,7 @@
 #include <ctype.h>
 #include <unistd.h>
 
+#include "drainer/base/number.h"
 #include "drainer/base/text.h"
 #include "drainer/cli/print.h"
 #include "drainer/cli/print_event.h"
@@ -76,7 +77,7 @@ static void add_to_group(struct errand *errand, const struct record *dead)
         json_object_setn_new_nocheck(errand->groups, key.data, key.len, group);
     }
     fact_set_int(group, "count", fact_int(group, "count") + 1);
-    fact_set_int(group, "newest_ms", max_ms(wall_ms() - dead->at_ms, 0));
+    fact_set_int(group, "newest_ms", max_i64(wall_ms() - dead->at_ms, 0));
     buffer_free(&key);
 }
 
@@ -174,7 +175,7 @@ static int print_in_full(void *owner, struct records page, struct error *err)
 
         json_object_set_new(event, "history",
                             facts_parse(page.items[i].history));
-        describe_contents(event, page.items[i].headers, page.items[i].body);
+        fact_set_contents(event, page.items[i].headers, page.items[i].body);
         if (page.items[i].job.data != NULL) {
             fact_set_text(event, "job", page.items[i].job);
         }
@@ -334,9 +335,7 @@ static const struct action *find_action(const struct invocation *call,
         guess_consider(&guess, actions[i].name);
     }
     cli_usage(call, err, "dlq has no action \"%.64s\"", guess.typed);
-    if (guess.name != NULL) {
-        error_hint(err, "did you mean \"%s\"?", guess.name);
-    }
+    guess_hint(&guess, err->hint, err);
     return NULL;
 }
 

@@ -16,10 +16,6 @@ void print_text(FILE *out, enum tone tone, struct hw_str text);
 /* As "error:" and "hint:" lines, on stderr. */
 void print_failure(const struct error *err);
 
-void format_count(struct buffer *out, int64_t count); /* 1,234,567 */
-void format_bytes(struct buffer *out, int64_t bytes); /* 1.5 MB */
-void format_duration(struct buffer *out, int64_t ms); /* 3m 20s */
-
 /* A bar on stderr, if that is a terminal and the work lasts. */
 struct progress {
     const char *what;

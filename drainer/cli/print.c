@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "drainer/base/number.h"
 #include "drainer/cli/output.h"
 #include "drainer/inspect/findings.h"
 

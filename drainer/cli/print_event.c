@@ -2,31 +2,10 @@
 
 #include <stdlib.h>
 
-#include "common/encoding.h"
 #include "common/time.h"
 #include "drainer/cli/output.h"
 
 enum { MARGIN = 13 };
-
-void describe_contents(json_t *event, struct hw_str headers, struct hw_str body)
-{
-    struct arena arena = { 0 };
-    struct hw_pool pool = arena_pool(&arena);
-    struct hw_text encoded = { .pool = &pool };
-    json_t *parsed = facts_parse(headers);
-
-    json_object_set_new(event, "headers", parsed);
-    if (json_is_null(parsed)) {
-        fact_set_text(event, "headers", headers);
-    }
-    if (hw_utf8_valid(body)) {
-        fact_set_text(event, "body", body);
-    } else {
-        hw_encode(&encoded, HW_BASE64, body);
-        fact_set_text(event, "body_base64", hw_text_str(&encoded));
-    }
-    arena_free(&arena);
-}
 
 static void print_value(const json_t *value)
 {

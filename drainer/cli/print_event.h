@@ -3,11 +3,7 @@
 #ifndef CLI_PRINT_EVENT_H
 #define CLI_PRINT_EVENT_H
 
-#include "drainer/recover/record.h"
-
-/* Sets "headers", and "body" or, unless that is UTF-8, "body_base64". */
-void describe_contents(json_t *event, struct hw_str headers,
-                       struct hw_str body);
+#include "drainer/inspect/facts.h"
 
 /* A line for each note of a history. */
 void print_history(const json_t *history);

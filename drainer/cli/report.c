@@ -3,26 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "drainer/base/number.h"
 #include "drainer/base/text.h"
 
 enum { GAP = 2 };
-
-json_t *report_text(struct hw_str text)
-{
-    struct buffer escaped = { 0 };
-    json_t *string;
-
-    if (text.data == NULL) {
-        return json_null();
-    }
-    string = json_stringn(text.data, text.len);
-    if (string == NULL) {
-        text_escape(&escaped, text);
-        string = json_string(escaped.data);
-        buffer_free(&escaped);
-    }
-    return string;
-}
 
 static void format_number(struct buffer *out, enum cell cell,
                           const json_t *value)

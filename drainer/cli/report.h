@@ -33,9 +33,6 @@ struct report_part {
     const char *if_empty;         /* said in its place; may be NULL */
 };
 
-/* A string of any bytes: as they are if they are UTF-8, or else escaped. */
-json_t *report_text(struct hw_str text);
-
 /* parts ends with { 0 }. */
 void report_print(FILE *out, const json_t *report,
                   const struct report_part *parts, bool as_json);

@@ -1,6 +1,7 @@
 #include "drainer/cli/selection.h"
 
 #include "common/time.h"
+#include "drainer/base/number.h"
 
 int selection_time(const struct invocation *call, const char *name, int64_t *ms,
                    struct error *err)
@@ -21,7 +22,7 @@ int selection_time(const struct invocation *call, const char *name, int64_t *ms,
                         "2027-09-30T08:00:00Z");
         return EXIT_USAGE;
     }
-    *ms = max_ms(value, 1);
+    *ms = max_i64(value, 1);
     return EXIT_FINE;
 }
 

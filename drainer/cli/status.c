@@ -1,6 +1,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "drainer/base/number.h"
 #include "drainer/cli/cli.h"
 #include "drainer/cli/print.h"
 #include "drainer/cli/report.h"

@@ -2,10 +2,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "drainer/cli/print.h"
-#include "drainer/cli/print_event.h"
-#include "drainer/cli/selection.h"
 #include "drainer/cli/output.h"
+#include "drainer/cli/print.h"
+#include "drainer/cli/selection.h"
 #include "drainer/db/sqlstate.h"
 
 enum { POLL_MS = 200, SETTLE_MS = 10, LAST = 10, TYPE_COLUMNS = 28 };
@@ -74,7 +73,7 @@ static void print_row(const struct tail *tail, const PGresult *rows, int i)
     fact_set_text(event, "key", db_str(rows, i, KEY));
     fact_set_time(event, "received_at", db_int(rows, i, RECEIVED));
     if (tail->with_bodies) {
-        describe_contents(event, db_str(rows, i, HEADERS),
+        fact_set_contents(event, db_str(rows, i, HEADERS),
                           db_str(rows, i, BODY));
     }
     if (tail->as_json) {

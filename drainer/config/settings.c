@@ -112,10 +112,6 @@ const struct setting *setting_find(const char *name, enum scope scope,
         guess_consider(&guess, setting->name);
     }
     error_set(err, "unknown setting \"%s\"", name);
-    if (guess.name != NULL) {
-        error_hint(err, "did you mean \"%s\"?", guess.name);
-    } else {
-        error_hint(err, "docs/settings.md lists the settings");
-    }
+    guess_hint(&guess, "docs/settings.md lists the settings", err);
     return NULL;
 }

@@ -22,7 +22,6 @@ struct db {
 
 struct db *db_new(const char *url, struct error *err)
 {
-    PQconninfoOption *options;
     struct db *db;
 
     if (url == NULL) {
@@ -30,16 +29,6 @@ struct db *db_new(const char *url, struct error *err)
         error_hint(err, "set DATABASE_URL, or pass --database URL or -c FILE");
         return NULL;
     }
-    /* libpq's own message would quote the URL, with its password. */
-    options = PQconninfoParse(url, NULL);
-    if (options == NULL) {
-        error_set(err, "the database URL is malformed");
-        error_hint(err, "write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
-                        "with %%XX for any special character");
-        return NULL;
-    }
-    PQconninfoFree(options);
-
     db = xcalloc(1, sizeof(*db));
     db->url = url;
     return db;
@@ -303,6 +292,12 @@ void db_begin(struct db *db, const struct policy *policy)
     db->timeout_ms = policy->timeout_ms;
     db_send(db, "BEGIN ISOLATION LEVEL READ COMMITTED", "");
     db_send(db, db_begin_sql, "ii", policy->timeout_ms, policy->claim_after_ms);
+}
+
+void db_begin_patiently(struct db *db, const struct policy *policy)
+{
+    db_begin(db, policy);
+    db_send(db, "SET LOCAL lock_timeout = 0", "");
 }
 
 PGresult *db_wait(struct db *db, struct error *err)

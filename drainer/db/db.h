@@ -17,7 +17,7 @@
 
 struct db;
 
-/* Checks the URL, which must outlive the result. Does not connect. */
+/* Borrows the URL of the settings, or fails if there is none. No I/O. */
 struct db *db_new(const char *url, struct error *err);
 void db_free(struct db *db);
 
@@ -28,6 +28,9 @@ void db_disconnect(struct db *db);
 
 /* Queues the start of a transaction, bound by timeout and claim_after. */
 void db_begin(struct db *db, const struct policy *policy);
+
+/* The same, but it may wait for a lock until the timeout, not for a second. */
+void db_begin_patiently(struct db *db, const struct policy *policy);
 
 /*
  * Queues a statement. `types` has a letter for each parameter that follows:

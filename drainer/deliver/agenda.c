@@ -1,5 +1,6 @@
 #include "drainer/deliver/agenda.h"
 
+#include "drainer/base/number.h"
 #include "drainer/store/rules.h"
 
 enum column { QUEUE, NAME, RULES, DUE, WAIT_MS, GATED, DOWN };
@@ -46,14 +47,14 @@ int agenda_read(struct drainer *drainer, struct arena *arena,
         const struct queue *queue =
             config_queue(config, db_text(rows, i, QUEUE));
 
-        if (hw_str_is(db_str(rows, i, RULES), rules_text(queue, arena))) {
+        if (rules_agree(queue, db_str(rows, i, RULES))) {
             agenda->errands[agenda->count++] = (struct errand){
                 .to = destination_of(queue, db_text(rows, i, NAME)),
                 .due = db_int(rows, i, DUE),
                 .wait_ms =
                     PQgetisnull(rows, i, WAIT_MS)
                         ? AGENDA_IDLE_MS
-                        : min_ms(db_int(rows, i, WAIT_MS), AGENDA_IDLE_MS),
+                        : min_i64(db_int(rows, i, WAIT_MS), AGENDA_IDLE_MS),
                 .gated = db_int(rows, i, GATED),
                 .down = db_int(rows, i, DOWN),
             };

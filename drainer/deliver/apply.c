@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/deliver/delivery.h"
 
@@ -108,7 +109,7 @@ static int64_t timeout_ms(const struct batch *batch)
 
     return batch->patient && batch->claimed.count == 1
                ? whole
-               : min_ms(whole, SHARED_TIMEOUT_MS);
+               : min_i64(whole, SHARED_TIMEOUT_MS);
 }
 
 /* See apply.sql. */
@@ -126,7 +127,7 @@ static PGresult *call(const struct batch *batch, struct deliveries some,
             "i", timeout_ms(batch));
     db_send(batch->db, "SELECT * FROM hookwell.apply($1, $2, $3, $4)", "ssai",
             batch->to->queue->apply, batch->to->queue->name, &ids,
-            min_ms(BATCH_MS, timeout_ms(batch) / 4));
+            min_i64(BATCH_MS, timeout_ms(batch) / 4));
     return db_wait(batch->db, err);
 }
 
@@ -274,7 +275,7 @@ static void adapt(struct pace *pace, const struct batch *batch, int64_t took_ms)
         pace->batch_size = done;
     } else if (batch->done < batch->claimed.count) {
         pace->batch_size =
-            min_ms(pace->batch_size, max_ms(2 * done, FIRST_BATCH_SIZE));
+            min_i64(pace->batch_size, max_i64(2 * done, FIRST_BATCH_SIZE));
     } else if (done == pace->batch_size && took_ms < BATCH_MS / 2) {
         pace->batch_size = 2 * done;
     }
@@ -299,7 +300,7 @@ static void apply_once(struct worker *worker, const struct errand *errand,
 
     /* One worker keeps clear of events that hang, unless all are that slow. */
     batch.patient = worker->index != 1 || pace->slow_runs >= SLOW_RUNS_MAX;
-    pace->batch_size = min_ms(pace->batch_size, batch.to->policy->batch_size);
+    pace->batch_size = min_i64(pace->batch_size, batch.to->policy->batch_size);
     batch.db = pool_take(drainer->pool, &err);
     if (batch.db != NULL) {
         rc = claim(&batch, errand, pace->batch_size, &err)
@@ -362,8 +363,8 @@ static int64_t run_round(struct worker *worker, struct paces *paces, bool woken)
                 || (woken && pace->failures == 0))) {
             apply_once(worker, errand, pace, &arena);
         }
-        wait_ms = min_ms(wait_ms, max_ms(errand->wait_ms,
-                                         pace->rest_until - monotonic_ms()));
+        wait_ms = min_i64(wait_ms, max_i64(errand->wait_ms,
+                                           pace->rest_until - monotonic_ms()));
     }
     arena_free(&arena);
     return wait_ms;

@@ -4,6 +4,7 @@
 
 #include "common/id.h"
 #include "common/version.h"
+#include "drainer/base/number.h"
 
 enum { RESPONSE_BYTES_MAX = 1024 * 1024, RETRY_AFTER_S_MAX = 7 * 24 * 3600 };
 
@@ -190,7 +191,7 @@ static void honour_throttling(struct call *call, long status,
 
     curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &seconds);
     if (seconds > 0) {
-        seconds = seconds < RETRY_AFTER_S_MAX ? seconds : RETRY_AFTER_S_MAX;
+        seconds = min_i64(seconds, RETRY_AFTER_S_MAX);
         call->delivery.delay_ms = seconds * 1000;
         hw_text_printf(note, ",\"retry_after\":%d", (int) seconds);
     }

@@ -1,5 +1,6 @@
 #include "drainer/deliver/endpoints.h"
 
+#include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/deliver/caller.h"
 
@@ -146,7 +147,7 @@ static void plan(struct clerk *clerk, struct account *account,
         ended->items[ended->count++] = &call->delivery;
         if (call->delivery.outcome == OUTCOME_DONE
             && call->took_ms < QUICK_CALL_MS && policy->rate == 0) {
-            exchange->spare = min_ms(exchange->spare + 2, policy->batch_size);
+            exchange->spare = min_i64(exchange->spare + 2, policy->batch_size);
         }
     }
 }
@@ -297,13 +298,13 @@ static int64_t next_deal(struct clerk *clerk, struct account *account,
     }
     if (outlet->running_count > 0 || !TAILQ_EMPTY(&outlet->queued)) {
         *busy = true;
-        at = min_ms(at, account->renew_at);
+        at = min_i64(at, account->renew_at);
     }
     if (!TAILQ_EMPTY(&outlet->finished) || !TAILQ_EMPTY(&account->unsettled)) {
         at = 0;
     }
     pthread_mutex_unlock(&clerk->caller.lock);
-    return max_ms(at, account->rest_until);
+    return max_i64(at, account->rest_until);
 }
 
 /* Returns how long to wait. *busy says whether any call is under way. */
@@ -317,10 +318,10 @@ static int64_t run_round(struct clerk *clerk, bool *busy)
 
         if (next_deal(clerk, account, busy) <= monotonic_ms()) {
             deal(clerk, account);
-            wait_ms = min_ms(wait_ms, AGENDA_BUSY_MS);
+            wait_ms = min_i64(wait_ms, AGENDA_BUSY_MS);
         }
         wait_ms =
-            min_ms(wait_ms, next_deal(clerk, account, busy) - monotonic_ms());
+            min_i64(wait_ms, next_deal(clerk, account, busy) - monotonic_ms());
     }
     return wait_ms;
 }

@@ -1,5 +1,6 @@
 #include "drainer/drain/chores.h"
 
+#include "drainer/base/number.h"
 #include "drainer/store/rules.h"
 
 enum { REAP_MS = 1000, PRUNE_MS_MIN = 500, PRUNE_MS_MAX = 60000 };
@@ -73,7 +74,6 @@ static int prune_all(struct worker *worker, const struct config *config,
     PGresult *queues =
         pool_query(worker->drainer->pool, &config->default_queue.policy, err,
                    "SELECT name, rules FROM hookwell.queues", "");
-    struct arena arena = { 0 };
     int rc = queues != NULL ? 0 : -1;
 
     for (int i = 0; i < PQntuples(queues); i++) {
@@ -81,11 +81,10 @@ static int prune_all(struct worker *worker, const struct config *config,
         const struct queue *queue = config_queue(config, name);
 
         if (queue->policy.keep_ms > 0
-            && hw_str_is(db_str(queues, i, 1), rules_text(queue, &arena))) {
+            && rules_agree(queue, db_str(queues, i, 1))) {
             rc |= prune(worker, name, &queue->policy, err);
         }
     }
-    arena_free(&arena);
     PQclear(queues);
     return rc;
 }
@@ -109,7 +108,7 @@ void pruner_run(struct worker *worker)
         }
         /* Unfinished events are passed over each time, however many. */
         next_at = began
-                  + max_ms(min_ms(keep_ms / 10, PRUNE_MS_MAX),
-                           5 * (monotonic_ms() - began));
+                  + max_i64(min_i64(keep_ms / 10, PRUNE_MS_MAX),
+                            5 * (monotonic_ms() - began));
     }
 }

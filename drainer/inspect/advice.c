@@ -2,6 +2,8 @@
 
 #include <curl/curl.h>
 
+#include "drainer/base/number.h"
+
 enum {
     SKEW_MS_MAX = 2000,
     POSTGRES_MIN = 140000,
@@ -50,7 +52,7 @@ void advise_on_memory(struct findings *out, int64_t max_bytes)
 void advise_on_clock(struct findings *out, int64_t before_ms, int64_t theirs_ms,
                      int64_t after_ms)
 {
-    int64_t skew_ms = max_ms(before_ms - theirs_ms, theirs_ms - after_ms);
+    int64_t skew_ms = max_i64(before_ms - theirs_ms, theirs_ms - after_ms);
 
     if (skew_ms > SKEW_MS_MAX) {
         finding(out, LEVEL_WARNING, "clock",

@@ -47,7 +47,7 @@ static int check_rules(struct servers *servers, struct findings *out,
         const struct queue *queue = config_queue(config, db_text(rows, i, 0));
 
         out->subject = arena_string(&out->arena, db_str(rows, i, 0));
-        if (hw_str_is(db_str(rows, i, 1), rules_text(queue, &out->arena))) {
+        if (rules_agree(queue, db_str(rows, i, 1))) {
             continue;
         }
         if (queue->name != NULL) {
@@ -261,8 +261,6 @@ void checkup_redis(struct servers *servers, struct findings *out)
 {
     struct error err;
     struct shard shard = { .redis = servers_redis(servers, &err), .out = out };
-    struct request request = { 0 };
-    redisReply *bound;
 
     out->subject = "Redis";
     if (shard.redis == NULL
@@ -273,11 +271,7 @@ void checkup_redis(struct servers *servers, struct findings *out)
                "check REDIS_URL and the server");
         return;
     }
-    request_words(&request, "GET");
-    request_key(&request, shard.redis, NULL, "database");
-    bound = redis_call(shard.redis, &request, &err);
-    diagnose_binding(out, reply_str(bound).data,
+    diagnose_binding(out, catalog_database(shard.redis, &servers->arena),
                      servers->identity[0] != '\0' ? servers->identity : NULL);
-    freeReplyObject(bound);
     check_shards(&shard);
 }

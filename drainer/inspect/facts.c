@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#include "drainer/cli/report.h"
+#include "common/encoding.h"
+#include "drainer/base/text.h"
 
 int64_t fact_int(const json_t *facts, const char *name)
 {
@@ -29,6 +30,23 @@ json_t *fact_at(const json_t *facts, const char *name, size_t n)
     return json_array_get(json_object_get(facts, name), n);
 }
 
+json_t *fact_of_text(struct hw_str text)
+{
+    struct buffer escaped = { 0 };
+    json_t *string;
+
+    if (text.data == NULL) {
+        return json_null();
+    }
+    string = json_stringn(text.data, text.len);
+    if (string == NULL) {
+        text_escape(&escaped, text);
+        string = json_string(escaped.data);
+        buffer_free(&escaped);
+    }
+    return string;
+}
+
 void fact_set_int(json_t *facts, const char *name, int64_t value)
 {
     json_object_set_new(facts, name, json_integer(value));
@@ -41,7 +59,7 @@ void fact_set_real(json_t *facts, const char *name, double value)
 
 void fact_set_text(json_t *facts, const char *name, struct hw_str text)
 {
-    json_object_set_new(facts, name, report_text(text));
+    json_object_set_new(facts, name, fact_of_text(text));
 }
 
 void fact_set_time(json_t *facts, const char *name, int64_t ms)
@@ -57,6 +75,26 @@ void fact_set_error(json_t *facts, const struct error *err)
     if (err->hint[0] != '\0') {
         fact_set_text(facts, "hint", hw_cstr(err->hint));
     }
+}
+
+void fact_set_contents(json_t *event, struct hw_str headers, struct hw_str body)
+{
+    struct arena arena = { 0 };
+    struct hw_pool pool = arena_pool(&arena);
+    struct hw_text encoded = { .pool = &pool };
+    json_t *parsed = facts_parse(headers);
+
+    json_object_set_new(event, "headers", parsed);
+    if (json_is_null(parsed)) {
+        fact_set_text(event, "headers", headers);
+    }
+    if (hw_utf8_valid(body)) {
+        fact_set_text(event, "body", body);
+    } else {
+        hw_encode(&encoded, HW_BASE64, body);
+        fact_set_text(event, "body_base64", hw_text_str(&encoded));
+    }
+    arena_free(&arena);
 }
 
 json_t *facts_parse(struct hw_str text)
@@ -83,7 +121,7 @@ static json_t *value_of(const redisReply *reply)
         return json_integer(reply->integer);
     }
     if (reply->type != REDIS_REPLY_ARRAY) {
-        return report_text(reply_str(reply));
+        return fact_of_text(reply_str(reply));
     }
     list = json_array();
     for (size_t i = 0; i < reply->elements; i++) {

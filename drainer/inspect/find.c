@@ -1,7 +1,6 @@
 #include "drainer/inspect/find.h"
 
 #include "drainer/cli/output.h"
-#include "drainer/cli/print_event.h"
 #include "drainer/recover/entries.h"
 #include "drainer/stream/catalog.h"
 #include "drainer/stream/script.h"
@@ -69,7 +68,7 @@ static int visit(void *owner, struct records page, struct error *err)
         fact_set_text(place, "id", entry->id);
         fact_set_text(place, "type", entry->type);
         fact_set_text(place, "entry", entry->bookmark);
-        describe_contents(place, entry->headers, entry->body);
+        fact_set_contents(place, entry->headers, entry->body);
         if (strcmp(search->extent.suffix, DEAD_SUFFIX) == 0) {
             fact_set_time(place, "died_at", entry->at_ms);
             fact_set_int(place, "attempts", entry->attempts);
@@ -153,7 +152,7 @@ int find_in_postgres(struct servers *servers, const struct filter *filter,
         fact_set_text(place, "key", db_str(rows, i, KEY));
         fact_set_time(place, "received_at", db_int(rows, i, RECEIVED));
         fact_set_time(place, "stored_at", db_int(rows, i, STORED));
-        describe_contents(place, db_str(rows, i, HEADERS),
+        fact_set_contents(place, db_str(rows, i, HEADERS),
                           db_str(rows, i, BODY));
         json_object_set_new(place, "deliveries",
                             deliveries_of(db_str(rows, i, SENT)));

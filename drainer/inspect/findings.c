@@ -1,6 +1,6 @@
 #include "drainer/inspect/findings.h"
 
-#include "drainer/cli/output.h"
+#include "drainer/base/number.h"
 
 static const char *const levels[] = { "ok", "note", "warning", "problem" };
 
@@ -49,20 +49,12 @@ void finding_error(struct findings *findings, const char *error)
     }
 }
 
-static const char *keep(struct findings *findings, struct buffer *text)
-{
-    const char *kept = arena_string(&findings->arena, buffer_str(text));
-
-    buffer_free(text);
-    return kept;
-}
-
 const char *say_duration(struct findings *findings, int64_t ms)
 {
     struct buffer text = { 0 };
 
     format_duration(&text, ms);
-    return keep(findings, &text);
+    return buffer_keep(&text, &findings->arena);
 }
 
 const char *say_bytes(struct findings *findings, int64_t bytes)
@@ -70,7 +62,7 @@ const char *say_bytes(struct findings *findings, int64_t bytes)
     struct buffer text = { 0 };
 
     format_bytes(&text, bytes);
-    return keep(findings, &text);
+    return buffer_keep(&text, &findings->arena);
 }
 
 const char *say_count(struct findings *findings, int64_t count, int64_t cap,
@@ -81,7 +73,7 @@ const char *say_count(struct findings *findings, int64_t count, int64_t cap,
     format_count(&text, count);
     buffer_printf(&text, "%s %s", cap > 0 && count >= cap ? "+" : "",
                   count == 1 ? one : many);
-    return keep(findings, &text);
+    return buffer_keep(&text, &findings->arena);
 }
 
 enum level finding_level(const json_t *one)

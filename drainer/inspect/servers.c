@@ -50,27 +50,17 @@ struct db *servers_db(struct servers *servers, struct error *err)
 
 int servers_check_pair(struct servers *servers, struct error *err)
 {
-    struct request request = { 0 };
     struct error ignored;
     struct redis *redis = servers_redis(servers, &ignored);
-    redisReply *reply;
-    int rc = 0;
 
     if (servers_db(servers, err) == NULL) {
         return -1;
     }
-    if (redis == NULL) {
+    if (redis == NULL || catalog_database(redis, &servers->arena) == NULL) {
         return 0;
     }
-    request_words(&request, "GET");
-    request_key(&request, redis, NULL, "database");
-    reply = redis_call(redis, &request, &ignored);
-    if (reply != NULL && reply->str != NULL) {
-        /* It is bound already, so this only compares. */
-        rc = catalog_bind(redis, servers->identity, false, err);
-    }
-    freeReplyObject(reply);
-    return rc;
+    /* It is bound already, so this only compares. */
+    return catalog_bind(redis, servers->identity, false, err);
 }
 
 struct db *servers_begin(struct servers *servers, struct error *err)
@@ -78,8 +68,7 @@ struct db *servers_begin(struct servers *servers, struct error *err)
     struct db *db = servers_db(servers, err);
 
     if (db != NULL) {
-        db_begin(db, &servers->policy);
-        db_send(db, "SET LOCAL lock_timeout = 0", "");
+        db_begin_patiently(db, &servers->policy);
     }
     return db;
 }
@@ -144,13 +133,6 @@ static bool is_among(struct strings names, struct guess *guess)
     return false;
 }
 
-static int suggest(const struct guess *guess, struct error *err)
-{
-    return guess->name != NULL
-               ? error_hint(err, "did you mean \"%s\"?", guess->name)
-               : error_hint(err, "hookwell status lists them");
-}
-
 int target_check_queue(struct servers *servers, const struct target *target,
                        struct error *err)
 {
@@ -179,7 +161,7 @@ int target_check_queue(struct servers *servers, const struct target *target,
         return -1;
     }
     error_set(err, "there is no queue \"%s\"", target->queue);
-    return suggest(&guess, err);
+    return guess_hint(&guess, "hookwell status lists them", err);
 }
 
 int target_check_destination(struct servers *servers,
@@ -204,6 +186,6 @@ int target_check_destination(struct servers *servers,
     error_set(err, "the recorded rules of %s have no destination \"%s\"",
               target->queue, target->destination);
     return names.count > 0
-               ? suggest(&guess, err)
+               ? guess_hint(&guess, "hookwell status lists them", err)
                : error_hint(err, "start a drainer with a file that names it");
 }

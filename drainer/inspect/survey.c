@@ -10,6 +10,9 @@
 extern const char inspect_queue_lua[], inspect_drainers_lua[],
     inspect_survey_sql[];
 
+const struct policy survey_policy = { .timeout_ms = SURVEY_TIMEOUT_MS,
+                                      .claim_after_ms = SURVEY_TIMEOUT_MS };
+
 json_t *survey_new(void)
 {
     return json_pack("{s{}s{}s[]s[]s[]}", "redis", "postgres", "drainers",
@@ -211,12 +214,10 @@ static void merge_queues(json_t *survey, const json_t *recorded)
 void survey_postgres(json_t *survey, struct db *db, const char *identity,
                      int64_t count_max)
 {
-    const struct policy brief = { .timeout_ms = SURVEY_TIMEOUT_MS,
-                                  .claim_after_ms = SURVEY_TIMEOUT_MS };
     json_t *facts = json_object_get(survey, "postgres");
     struct error err;
     json_t *recorded = facts_of_result(
-        db_query(db, &brief, &err, inspect_survey_sql, "i", count_max));
+        db_query(db, &survey_policy, &err, inspect_survey_sql, "i", count_max));
 
     fact_set_text(facts, "database", hw_cstr(identity));
     if (recorded == NULL) {

@@ -16,6 +16,9 @@ enum {
     HEARTBEAT_KEPT_MS = 300000,
 };
 
+/* For transactions that only look, and must not hang. */
+extern const struct policy survey_policy;
+
 json_t *survey_new(void);
 
 /* Each of these records its own failure in the survey. Redis comes first. */

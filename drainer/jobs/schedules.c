@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/jobs/cron.h"
 #include "drainer/store/insert.h"
@@ -111,7 +112,7 @@ void schedules_run(struct worker *worker)
             if (next_at[i] <= wall_ms()) {
                 next_at[i] = serve(drainer, config, &config->schedules[i]);
             }
-            wait_ms = min_ms(wait_ms, next_at[i] - wall_ms());
+            wait_ms = min_i64(wait_ms, next_at[i] - wall_ms());
         }
         drainer->ticked = true;
         worker_pause(worker, wait_ms);

@@ -11,9 +11,6 @@ enum { POST_TIMEOUT_MS = 5000 };
 
 extern const char metrics_swap_lua[];
 
-static const struct policy brief = { .timeout_ms = SURVEY_TIMEOUT_MS,
-                                     .claim_after_ms = SURVEY_TIMEOUT_MS };
-
 static void note(struct alerts *alerts, enum ledger ledger, const char *text)
 {
     free(alerts->ledgers[ledger]);
@@ -33,7 +30,7 @@ void alerts_read(struct alerts *alerts)
     note(alerts, LEDGER_REDIS, !reply ? NULL : reply->str ? reply->str : "{}");
     freeReplyObject(reply);
 
-    row = pool_query(alerts->drainer->pool, &brief, &ignored,
+    row = pool_query(alerts->drainer->pool, &survey_policy, &ignored,
                      "SELECT announced FROM hookwell.alerts", "");
     note(alerts, LEDGER_POSTGRES, row != NULL ? db_text(row, 0, 0) : NULL);
     PQclear(row);
@@ -62,7 +59,7 @@ static bool swap(struct alerts *alerts, enum ledger ledger, const char *old,
         swapped = reply_int(reply) == 1;
         freeReplyObject(reply);
     } else if (ledger == LEDGER_POSTGRES) {
-        row = pool_query(alerts->drainer->pool, &brief, &ignored,
+        row = pool_query(alerts->drainer->pool, &survey_policy, &ignored,
                          "UPDATE hookwell.alerts SET announced = $2"
                          " WHERE announced = $1 RETURNING 1",
                          "ss", old, new);

@@ -1,5 +1,7 @@
 #include "drainer/metrics/health.h"
 
+#include "drainer/base/number.h"
+
 enum {
     CONNECT_MS = 7000,   /* connecting, and the grace after a timeout */
     WAITS_IN_A_ROUND = 3 /* Redis, Postgres, and a second try */
@@ -12,9 +14,9 @@ static int64_t longest_timeout_ms(const struct config *config)
     for (size_t i = 0; i < config->queue_count; i++) {
         const struct queue *queue = &config->queues[i];
 
-        longest = max_ms(longest, queue->policy.timeout_ms);
+        longest = max_i64(longest, queue->policy.timeout_ms);
         for (size_t n = 0; n < queue->endpoint_count; n++) {
-            longest = max_ms(longest, queue->endpoints[n].policy.timeout_ms);
+            longest = max_i64(longest, queue->endpoints[n].policy.timeout_ms);
         }
     }
     return longest;

@@ -1,6 +1,7 @@
 #include "drainer/metrics/heartbeat.h"
 
 #include "common/version.h"
+#include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/inspect/survey.h"
 #include "drainer/metrics/health.h"
@@ -27,7 +28,7 @@ static json_t *describe(struct drainer *drainer, int64_t started_ms,
     }
     if (since_ms != 0) {
         err = sqlstate_discreet(&err);
-        fact_set_int(said, "outage_ms", max_ms(wall_ms() - since_ms, 0));
+        fact_set_int(said, "outage_ms", max_i64(wall_ms() - since_ms, 0));
         fact_set_time(said, "outage_since", since_ms);
         fact_set_text(said, "outage_error", hw_cstr(err.message));
     }
@@ -40,7 +41,6 @@ static int beat(struct drainer *drainer, struct redis *redis,
     struct request request = { 0 };
     struct arena arena = { 0 };
     json_t *said = describe(drainer, started_ms, &arena);
-    redisReply *reply;
 
     request_script(&request, metrics_heartbeat_lua, 1);
     request_key(&request, redis, NULL, "drainers");
@@ -49,11 +49,7 @@ static int beat(struct drainer *drainer, struct redis *redis,
     request_int(&request, HEARTBEAT_KEPT_MS);
     json_decref(said);
     arena_free(&arena);
-    if ((reply = redis_call(redis, &request, err)) == NULL) {
-        return -1;
-    }
-    freeReplyObject(reply);
-    return 0;
+    return reply_done(redis_call(redis, &request, err));
 }
 
 static void take_leave(const struct drainer *drainer, struct redis *redis)
@@ -64,7 +60,7 @@ static void take_leave(const struct drainer *drainer, struct redis *redis)
     request_words(&request, "HDEL");
     request_key(&request, redis, NULL, "drainers");
     request_str(&request, hw_cstr(drainer->name));
-    freeReplyObject(redis_call(redis, &request, &ignored));
+    reply_done(redis_call(redis, &request, &ignored));
 }
 
 void heartbeat_run(struct worker *worker)

@@ -1,5 +1,6 @@
 #include "drainer/metrics/monitor.h"
 
+#include "drainer/base/number.h"
 #include "drainer/inspect/diagnose.h"
 #include "drainer/inspect/rates.h"
 #include "drainer/inspect/survey.h"
@@ -52,7 +53,7 @@ static void leave_sample(struct redis *redis, const json_t *survey)
     request_key(&request, redis, NULL, "samples");
     request_str(&request, hw_cstr(facts_dump(sample, &arena)));
     request_int(&request, fact_int(sample, "at_ms"));
-    freeReplyObject(redis_call(redis, &request, &ignored));
+    reply_done(redis_call(redis, &request, &ignored));
     arena_free(&arena);
     json_decref(sample);
 }
@@ -85,9 +86,9 @@ static int64_t look(struct monitor *monitor)
         alerts_send(&monitor->alerts, survey);
     }
     json_decref(survey);
-    return min_ms(
-        max_ms(REST_PER_WORK * took, watched ? REST_MS_MIN : REST_MS_UNWATCHED),
-        REST_MS_MAX);
+    return min_i64(max_i64(REST_PER_WORK * took,
+                           watched ? REST_MS_MIN : REST_MS_UNWATCHED),
+                   REST_MS_MAX);
 }
 
 void monitor_run(struct worker *worker)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/digest.h"
+#include "drainer/cli/output.h"
 #include "drainer/recover/reroute.h"
 #include "drainer/stream/script.h"
 
@@ -262,7 +263,6 @@ static int retry_letters(struct graveyard *yard, struct records letters,
     struct redis *redis = yard->servers->redis;
     const char *queue = yard->filter->target.queue;
     struct request request = { 0 };
-    redisReply *reply;
 
     if (yard->has_postgres
         && change_places(yard, "SELECT hookwell.reserve_again($1, $2)", letters,
@@ -273,10 +273,9 @@ static int retry_letters(struct graveyard *yard, struct records letters,
     request_script(&request, recover_enlist_lua, 1);
     request_key(&request, redis, NULL, "queues");
     request_str(&request, hw_cstr(queue));
-    if ((reply = redis_call(redis, &request, err)) == NULL) {
+    if (reply_done(redis_call(redis, &request, err)) != 0) {
         return -1;
     }
-    freeReplyObject(reply);
     stream_script(&request, redis, queue, recover_retry_lua);
     return call_on_letters(redis, &request, letters, done, err);
 }

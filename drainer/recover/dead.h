@@ -3,7 +3,6 @@
 #ifndef RECOVER_DEAD_H
 #define RECOVER_DEAD_H
 
-#include "drainer/cli/output.h"
 #include "drainer/recover/entries.h"
 
 /*

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/id.h"
+#include "drainer/base/number.h"
 
 enum { PAGE_ENTRIES_MAX = 1000, PAGE_BYTES = 2 * 1024 * 1024 };
 
@@ -79,7 +80,8 @@ static int64_t next_count(const struct page *page)
 
     return page->count == 0
                ? 1
-               : max_ms(1, min_ms(min_ms(4 * sent, PAGE_ENTRIES_MAX), fitting));
+               : max_i64(1,
+                         min_i64(min_i64(4 * sent, PAGE_ENTRIES_MAX), fitting));
 }
 
 int entries_walk(struct redis *redis, const struct extent *extent,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "drainer/base/number.h"
 #include "drainer/cli/output.h"
 #include "drainer/recover/reroute.h"
 
@@ -97,7 +98,7 @@ static int list_page(struct replay *replay, int64_t *after, int64_t end,
 
     *after = page.count == 0 ? end : *after;
     for (size_t i = 0; i < page.count; i++) {
-        *after = max_ms(*after, arrival_of(&page.items[i]).seq);
+        *after = max_i64(*after, arrival_of(&page.items[i]).seq);
     }
     page = choose(replay, page);
     for (size_t i = 0; i < page.count; i++) {

@@ -43,13 +43,7 @@ int login_check(const struct hw_redis_url *url, struct error *err)
 static int run(struct link *link, struct request *request, int64_t deadline_ms,
                struct error *err)
 {
-    redisReply *reply = link_call(link, request, deadline_ms, err);
-
-    if (reply == NULL) {
-        return -1;
-    }
-    freeReplyObject(reply);
-    return 0;
+    return reply_done(link_call(link, request, deadline_ms, err));
 }
 
 /*

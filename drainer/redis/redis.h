@@ -96,6 +96,9 @@ int redis_error(const redisReply *reply, struct error *err);
 /* Passes a reply on, or frees an error reply and sets *err from it. */
 redisReply *reply_unless_error(redisReply *reply, struct error *err);
 
+/* Frees a reply that is not needed. Returns -1 if there was none. */
+int reply_done(redisReply *reply);
+
 /* An element of an array, or NULL. This and the next three take NULL too. */
 const redisReply *reply_at(const redisReply *reply, size_t index);
 

@@ -103,6 +103,15 @@ redisReply *reply_unless_error(redisReply *reply, struct error *err)
     return NULL;
 }
 
+int reply_done(redisReply *reply)
+{
+    if (reply == NULL) {
+        return -1;
+    }
+    freeReplyObject(reply);
+    return 0;
+}
+
 const redisReply *reply_at(const redisReply *reply, size_t index)
 {
     return reply != NULL && index < reply->elements ? reply->element[index]

@@ -5,15 +5,14 @@
 
 #include "common/slots.h"
 #include "drainer/base/clock.h"
+#include "drainer/base/number.h"
 #include "drainer/redis/login.h"
 
 enum { GUIDE_TIMEOUT_MS = 1500, CONNECT_TIMEOUT_MS = 5000 };
 
 static int64_t within(int64_t limit_ms, int64_t deadline_ms)
 {
-    int64_t end_ms = monotonic_ms() + limit_ms;
-
-    return end_ms < deadline_ms ? end_ms : deadline_ms;
+    return min_i64(monotonic_ms() + limit_ms, deadline_ms);
 }
 
 static bool is_cluster(const struct topology *topology)

@@ -83,8 +83,7 @@ int schema_migrate(struct db *db, const struct policy *policy,
     int version;
 
     patient.timeout_ms = patient.claim_after_ms = 60000;
-    db_begin(db, &patient);
-    db_send(db, "SET LOCAL lock_timeout = 0", "");
+    db_begin_patiently(db, &patient);
     db_send(db, "SELECT pg_advisory_xact_lock(x'686b7700'::int, 0)", "");
     version = read_version(db, err);
     if (version >= SCHEMA_VERSION) {

@@ -1,5 +1,6 @@
 #include "drainer/store/batch.h"
 
+#include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/store/insert.h"
 #include "drainer/store/isolate.h"
@@ -42,7 +43,7 @@ static int await_turn(struct worker *worker, struct lane *lane,
                       const struct page *page, enum turn *turn,
                       struct error *err)
 {
-    int64_t patience_ms = max_ms(TURN_PATIENCE_MS, 3 * lane->batch_ms);
+    int64_t patience_ms = max_i64(TURN_PATIENCE_MS, 3 * lane->batch_ms);
     char blocker[ENTRY_ID_MAX] = "";
     char before[ENTRY_ID_MAX] = "";
     int64_t since = monotonic_ms();

@@ -152,24 +152,25 @@ static void advance_latest(const struct insertion *in, struct events fresh)
             in->name, &ids, &versions.keys, &versions.numbers, &versions.ranks);
 }
 
-void insert_deliveries(const struct insertion *in, struct event *const *events,
-                       size_t count, const char *destination)
+static void record_deliveries(const struct insertion *in, struct events fresh)
 {
     struct array ids = { 0 };
     struct array types = { 0 };
     struct array keys = { 0 };
     struct array dues = { 0 };
 
-    for (size_t i = 0; i < count; i++) {
-        if (!events[i]->cancels) {
-            array_add(&ids, events[i]->id);
-            array_add(&types, events[i]->type);
-            array_add(&keys, events[i]->key);
-            array_add_int(&dues, events[i]->due_ms);
+    for (size_t i = 0; i < fresh.count; i++) {
+        const struct event *event = fresh.items[i];
+
+        if (!event->cancels) {
+            array_add(&ids, event->id);
+            array_add(&types, event->type);
+            array_add(&keys, event->key);
+            array_add_int(&dues, event->due_ms);
         }
     }
-    db_send(in->db, "SELECT hookwell.route($1, $2, $3, $4, $5, $6)", "saaaas",
-            in->name, &ids, &types, &keys, &dues, destination);
+    db_send(in->db, "SELECT hookwell.route($1, $2, $3, $4, $5)", "saaaa",
+            in->name, &ids, &types, &keys, &dues);
 }
 
 /* Lists in *chained those with a catch, which they may need at once. */
@@ -237,7 +238,7 @@ int insert_events(struct insertion *in, struct event *events, size_t count,
         advance_latest(in, fresh);
     }
     if (rules_have_destinations(in->queue)) {
-        insert_deliveries(in, fresh.items, fresh.count, NULL);
+        record_deliveries(in, fresh);
     }
     record_jobs(in, fresh, &chained);
     return chained.count > 0 ? insert_next_steps(in, &chained, err) : 0;

@@ -31,9 +31,4 @@ int insert_events(struct insertion *insertion, struct event *events,
 int insert_next_steps(struct insertion *insertion, struct array *ids,
                       struct error *err);
 
-/* Queues hookwell.route() for these events: to one destination, or NULL. */
-void insert_deliveries(const struct insertion *insertion,
-                       struct event *const *events, size_t count,
-                       const char *destination);
-
 #endif

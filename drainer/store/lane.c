@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "drainer/base/number.h"
 #include "drainer/stream/script.h"
 
 enum {
@@ -93,7 +94,7 @@ int64_t lane_batch_size(const struct lane *lane)
     if (lane->failures > 0 && size > probe_size) {
         size = probe_size;
     }
-    return size < fitting ? size : fitting > 0 ? fitting : 1;
+    return min_i64(size, max_i64(fitting, 1));
 }
 
 void lane_set_gate(struct lane *lane, enum gate gate, bool announce)
@@ -141,12 +142,12 @@ static int64_t number(const redisReply *reply, const char *name)
 
 static int64_t tend_interval(const struct lane *lane, size_t lane_count)
 {
-    int64_t interval = min_ms(TEND_MS, lane->queue->policy.claim_after_ms / 2);
+    int64_t interval = min_i64(TEND_MS, lane->queue->policy.claim_after_ms / 2);
 
     if (lane->queue->policy.batch_wait_ms > 0) {
-        interval = min_ms(interval, GATHER_POLL_MS);
+        interval = min_i64(interval, GATHER_POLL_MS);
     }
-    return max_ms(interval, TEND_MS_PER_LANE * (int64_t) lane_count);
+    return max_i64(interval, TEND_MS_PER_LANE * (int64_t) lane_count);
 }
 
 static void report_losses(const struct lane *lane, const redisReply *reply)
@@ -184,10 +185,10 @@ static void tended(struct lane *lane, const redisReply *reply, int64_t wait_ms)
     }
 
     if (number(reply, "retry_in_ms") >= 0) {
-        wait_ms = min_ms(wait_ms, number(reply, "retry_in_ms") + 1);
+        wait_ms = min_i64(wait_ms, number(reply, "retry_in_ms") + 1);
     }
     if (number(reply, "more")) {
-        wait_ms = min_ms(wait_ms, TEND_MS_PER_LANE);
+        wait_ms = min_i64(wait_ms, TEND_MS_PER_LANE);
     }
     lane->tend_at = monotonic_ms() + wait_ms;
 }

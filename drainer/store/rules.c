@@ -76,6 +76,15 @@ const char *rules_text(const struct queue *queue, struct arena *arena)
     return kept;
 }
 
+bool rules_agree(const struct queue *queue, struct hw_str recorded)
+{
+    struct arena arena = { 0 };
+    bool same = hw_str_is(recorded, rules_text(queue, &arena));
+
+    arena_free(&arena);
+    return same;
+}
+
 int rules_check_function(struct db *db, const struct queue *queue,
                          struct error *err)
 {
@@ -119,8 +128,7 @@ int rules_record(struct db *db, const struct config *config, struct error *err)
     arena_free(&arena);
 
     /* It waits for the batches that are being stored under the old rules. */
-    db_begin(db, &config->default_queue.policy);
-    db_send(db, "SET LOCAL lock_timeout = 0", "");
+    db_begin_patiently(db, &config->default_queue.policy);
     db_send(db,
             "SELECT name, hookwell.record_rules(name, rules)"
             " FROM unnest($1::text[], $2::text[]) q (name, rules)"
@@ -167,7 +175,7 @@ enum gate *rules_gates(struct pool *pool, const struct config *config,
         const struct queue *queue = config_queue(config, names.items[i]);
 
         gates[i] = db_int(result, i, 1) ? GATE_PAUSED : GATE_OPEN;
-        if (!hw_str_is(db_str(result, i, 0), rules_text(queue, arena))) {
+        if (!rules_agree(queue, db_str(result, i, 0))) {
             gates[i] = GATE_RULES_DIFFER;
         }
     }

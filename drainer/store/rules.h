@@ -13,6 +13,9 @@
 /* JSON that is the same text for the same rules; "{}" for none. */
 const char *rules_text(const struct queue *queue, struct arena *arena);
 
+/* Whether the recorded text is that of this queue's rules. */
+bool rules_agree(const struct queue *queue, struct hw_str recorded);
+
 static inline bool rules_have_destinations(const struct queue *queue)
 {
     return queue->apply != NULL || queue->endpoint_count > 0;

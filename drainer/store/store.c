@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/redis_url.h"
+#include "drainer/base/number.h"
 #include "drainer/store/batch.h"
 #include "drainer/store/rules.h"
 #include "drainer/stream/catalog.h"
@@ -61,7 +62,7 @@ static int refresh(struct store *store, struct error *err)
     struct strings names;
 
     store->refresh_at =
-        monotonic_ms() + max_ms(REFRESH_MS, (int64_t) store->lanes.count);
+        monotonic_ms() + max_i64(REFRESH_MS, (int64_t) store->lanes.count);
     if (catalog_bind(store->redis, pool_identity(drainer->pool), false, err)
             != 0
         || catalog_queues(store->redis, config, &store->arena, &names, err)
@@ -217,9 +218,9 @@ static int poll_lanes(struct store *store, struct lanes from, int64_t count,
                          replies[i], epoch, err);
     }
     store->poll_ms =
-        store->worked ? 1 : min_ms(2 * store->poll_ms, POLL_MS_MAX);
+        store->worked ? 1 : min_i64(2 * store->poll_ms, POLL_MS_MAX);
     if (!store->worked) {
-        worker_pause(store->worker, min_ms(wait_ms, store->poll_ms));
+        worker_pause(store->worker, min_i64(wait_ms, store->poll_ms));
     }
     return rc;
 }
@@ -240,13 +241,13 @@ static int read_quiet_lanes(struct store *store, struct error *err)
         if (lane->gate != GATE_OPEN) {
             continue;
         }
-        until = min_ms(until, lane->holding || lane->unread
-                                  ? lane->rest_until
-                                  : max_ms(lane->tend_at, lane->rest_until));
+        until = min_i64(until, lane->holding || lane->unread
+                                   ? lane->rest_until
+                                   : max_i64(lane->tend_at, lane->rest_until));
         if (lane_is_ready(lane, now) && lane->had_group && !lane->holding
             && !lane->unread && lane->queue->policy.batch_wait_ms == 0) {
             quiet.items[quiet.count++] = lane;
-            count = min_ms(count, lane_batch_size(lane));
+            count = min_i64(count, lane_batch_size(lane));
         }
     }
     if (quiet.count == 0) {
@@ -254,7 +255,7 @@ static int read_quiet_lanes(struct store *store, struct error *err)
         return 0;
     }
     count =
-        min_ms(count, max_ms(count / (int64_t) quiet.count, SHARED_READ_MIN));
+        min_i64(count, max_i64(count / (int64_t) quiet.count, SHARED_READ_MIN));
     if (quiet.count > 1 && !redis_is_one_shard(store->redis)) {
         return poll_lanes(store, quiet, count, until - now, err);
     }

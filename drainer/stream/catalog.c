@@ -85,3 +85,18 @@ int catalog_bind(struct redis *redis, const char *identity, bool adopt,
     freeReplyObject(reply);
     return rc;
 }
+
+const char *catalog_database(struct redis *redis, struct arena *arena)
+{
+    struct request request = { 0 };
+    struct error ignored;
+    struct hw_str identity;
+    redisReply *reply;
+
+    request_words(&request, "GET");
+    request_key(&request, redis, NULL, "database");
+    reply = redis_call(redis, &request, &ignored);
+    identity = arena_copy(arena, reply_str(reply));
+    reply_done(reply);
+    return identity.data;
+}

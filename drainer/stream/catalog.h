@@ -23,4 +23,7 @@ int catalog_queues(struct redis *redis, const struct config *config,
 int catalog_bind(struct redis *redis, const char *identity, bool adopt,
                  struct error *err);
 
+/* The database that Redis is tied to; NULL if none, or if it cannot say. */
+const char *catalog_database(struct redis *redis, struct arena *arena);
+
 #endif

@@ -19,18 +19,6 @@ static struct request start(const struct stream *stream, const char *script)
     return request;
 }
 
-static int run(const struct stream *stream, struct request *request,
-               struct error *err)
-{
-    redisReply *reply = redis_call(stream->redis, request, err);
-
-    if (reply == NULL) {
-        return -1;
-    }
-    freeReplyObject(reply);
-    return 0;
-}
-
 int stream_ack(const struct stream *stream, struct hw_str ids,
                const struct tally *tally, struct error *err)
 {
@@ -43,7 +31,7 @@ int stream_ack(const struct stream *stream, struct hw_str ids,
     request_int(&request, tally->lost);
     request_int(&request, tally->batch_ms);
     request_str(&request, ids);
-    return run(stream, &request, err);
+    return reply_done(redis_call(stream->redis, &request, err));
 }
 
 static redisReply *failures_so_far(const struct stream *stream,
@@ -154,7 +142,7 @@ void stream_stall(const struct stream *stream, const struct error *why)
     struct error ignored;
 
     request_str(&request, hw_cstr(why->message));
-    run(stream, &request, &ignored);
+    reply_done(redis_call(stream->redis, &request, &ignored));
 }
 
 void stream_leave(const struct stream *stream)
@@ -163,7 +151,7 @@ void stream_leave(const struct stream *stream)
     struct error ignored;
 
     request_str(&request, hw_cstr(stream->consumer));
-    run(stream, &request, &ignored);
+    reply_done(redis_call(stream->redis, &request, &ignored));
 }
 
 int stream_peek(const struct stream *stream, bool *busy, struct error *why,

@@ -10,7 +10,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "drainer/base/number.h"
 #include "drainer/cli/report.h"
+#include "drainer/inspect/facts.h"
 
 static void assert_figure(void (*format)(struct buffer *, int64_t),
                           int64_t value, const char *expected)
@@ -67,9 +69,9 @@ static void one_report_is_tables_or_json(void **state)
 {
     json_t *report = json_pack(
         "{s[{so si sf sb} {so sn}] s{so si} s[]}", "rows", "id",
-        report_text(hw_cstr("日本")), "count", 1234567, "done", 0.99999,
-        "paused", 1, "id", report_text(hw_cstr("\033[2J")), "count", "one",
-        "id", report_text(hw_cstr("\xff")), "count", 5, "none");
+        fact_of_text(hw_cstr("日本")), "count", 1234567, "done", 0.99999,
+        "paused", 1, "id", fact_of_text(hw_cstr("\033[2J")), "count", "one",
+        "id", fact_of_text(hw_cstr("\xff")), "count", 5, "none");
     char *table = printed(report, false);
     char *json = printed(report, true);
     json_t *reread = json_loads(json, 0, NULL);
