@@ -6,6 +6,8 @@
 #include "common/str.h"
 #include "drainer/base/error.h"
 
+#define SQLSTATE_NULL_REFUSED "23502"
+#define SQLSTATE_DUPLICATE_KEY "23505"
 #define SQLSTATE_DEADLOCK "40P01"
 #define SQLSTATE_TIMEOUT "57014"
 #define SQLSTATE_RULES_DIFFER "HW001"

@@ -1,4 +1,4 @@
-/* What one store worker knows of one queue. */
+/* What one store worker knows of one queue. It talks to neither server. */
 
 #ifndef STORE_LANE_H
 #define STORE_LANE_H
@@ -30,10 +30,10 @@ struct lane {
     size_t entry_bytes;        /* a recent average */
     int64_t tend_at;
     int64_t rest_until;
-    int races;          /* lost to other drainers, less the batches that won */
-    int exclusive_left; /* batches */
-    int failures;     /* batches in a row that stored nothing */
-    int64_t batch_ms; /* how long the last one took */
+    int races;          /* lost to other drainers, less batches that won */
+    int exclusive_left; /* batches to store with other drainers kept out */
+    int failures;       /* batches in a row that stored nothing */
+    int64_t batch_ms;   /* how long the last one took */
 };
 
 /* The lanes that a worker follows, sorted by name. */
@@ -55,8 +55,11 @@ void lane_expect(struct lane *lane, size_t entry_bytes);
 /* How many entries to ask for. */
 int64_t lane_batch_size(const struct lane *lane);
 
-/* Runs tend.lua for the lanes where it is due. */
-int lanes_tend(const struct lanes *lanes, struct error *err);
+/* After each transaction: whether another drainer stored one of its ids. */
+void lane_note_race(struct lane *lane, bool lost);
+
+/* After a failure: leaves the queue alone, for longer each time. */
+void lane_rest(struct lane *lane);
 
 /* Sets the gate from what Postgres has recorded, and logs a change. */
 void lane_set_gate(struct lane *lane, enum gate gate, bool announce);

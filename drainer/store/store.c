@@ -6,6 +6,7 @@
 #include "drainer/base/number.h"
 #include "drainer/store/batch.h"
 #include "drainer/store/rules.h"
+#include "drainer/store/tend.h"
 #include "drainer/stream/catalog.h"
 #include "drainer/stream/script.h"
 
