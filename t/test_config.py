@@ -7,6 +7,7 @@ import pytest
 from harness import ROOT
 
 KEY = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
+PUBLIC_KEY = "whpk_11qYAYKxCrfVS/7TyWQHOg7hcvPapiMlrwIaaPcHURo="
 ENDPOINT = "[endpoint q/e]\nurl = http://x\nsecret_file = ../key\n"
 SCHEDULE = "[schedule s]\nqueue = q\n"
 
@@ -14,7 +15,7 @@ SCHEDULE = "[schedule s]\nqueue = q\n"
 @pytest.fixture
 def refusal(stack):
     """What `drain` says, when it has no server to go on to."""
-    for name, content in {"key": KEY, "blank": "\r\n",
+    for name, content in {"key": KEY, "blank": "\r\n", "public": PUBLIC_KEY,
                           "bad": "whsec_SECRET!"}.items():
         (stack.dir / name).write_text(content)
 
@@ -73,6 +74,7 @@ def refusal(stack):
     ("[endpoint q/e]\nsecret_file = absent", 2, "cannot read /.*/absent"),
     ("[endpoint q/e]\nsecret_file = ../blank", 2, "empty"),
     ("[endpoint q/e]\nsecret_file = ../bad", 2, "bad secret_file"),
+    ("[endpoint q/e]\nsecret_file = ../public", 2, "public key.*cannot sign"),
     (ENDPOINT + "types = a.* b.*", 4, "bad types.*\n.*commas"),
     (ENDPOINT + "header = SECRET", 4, "header is malformed"),
     (ENDPOINT + "header = A: SECRET\vB: c", 4, "header is malformed"),

@@ -3,7 +3,7 @@
 #ifndef CONFIG_CONFIG_H
 #define CONFIG_CONFIG_H
 
-#include "common/selector.h"
+#include "common/schemes/scheme.h"
 #include "drainer/base/clock.h"
 #include "drainer/base/file.h"
 #include "drainer/base/log.h"
@@ -30,9 +30,9 @@ struct policy {
 struct endpoint {
     const char *name; /* without its queue's; never "apply" */
     const char *url;
-    struct strings secrets; /* from secret_file */
-    struct strings types;   /* fnmatch() patterns; none takes every type */
-    struct strings headers; /* "Name: value", from header and header_file */
+    struct hw_verifier signer; /* from secret_file */
+    struct strings types;      /* with * and ?; none takes every type */
+    struct strings headers;    /* "Name: value", from header(_file) */
     struct policy policy;
 };
 

@@ -55,7 +55,7 @@ const struct setting settings[] = {
     { "rank", QUEUE(rank), .parse = value_patterns },
 
     { "url", ENDPOINT(url), .parse = value_http_url, .required = true },
-    { "secret_file", ENDPOINT(secrets), .parse = value_secret_file,
+    { "secret_file", ENDPOINT(signer), .parse = value_secret_file,
       .required = true },
     { "types", ENDPOINT(types), .parse = value_patterns },
     { "header", ENDPOINT(headers), .parse = value_header, .repeats = true },

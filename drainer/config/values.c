@@ -6,7 +6,6 @@
 
 #include "common/id.h"
 #include "common/redis_url.h"
-#include "common/schemes/scheme.h"
 #include "common/time.h"
 #include "drainer/jobs/cron.h"
 
@@ -306,31 +305,42 @@ static int read_lines(const struct value *value, struct strings *lines,
         &config->arena, lines, err);
 }
 
+static int add_secret(struct hw_verifier *signer, struct hw_str secret,
+                      const struct hw_pool *pool, struct error *err)
+{
+    struct hw_error problem;
+
+    /* The scheme itself takes a public key, and its error would offer one. */
+    if (hw_str_skip(&secret, "whpk_")) {
+        return error_set(err, "a public key (whpk_) cannot sign");
+    }
+    if (!hw_verifier_add_secret(signer, secret, pool, &problem)) {
+        return error_set(err, "a secret must be base64, with or without whsec_ "
+                              "before it");
+    }
+    return 0;
+}
+
 int value_secret_file(const struct value *value, void *field, struct error *err)
 {
     const struct hw_str scheme = HW_LITERAL("standard-webhooks");
     struct hw_pool pool = arena_pool(&value->config->arena);
-    struct strings *secrets = field;
-    struct hw_verifier signer;
+    struct hw_verifier *signer = field;
+    struct strings secrets = { 0 };
     struct hw_error problem;
-    bool usable;
 
-    if (read_lines(value, secrets, err) != 0) {
+    if (read_lines(value, &secrets, err) != 0) {
         return -1;
     }
-    if (!hw_verifier_init(&signer, &scheme, 1, &pool, &problem)) {
+    if (!hw_verifier_init(signer, &scheme, 1, &pool, &problem)) {
         return error_set(err, "%s", problem.text);
     }
-    usable = true;
-    for (size_t i = 0; usable && i < secrets->count; i++) {
-        usable = hw_verifier_add_secret(&signer, hw_cstr(secrets->items[i]),
-                                        &pool, &problem);
-    }
-    hw_verifier_release(&signer);
-    if (!usable) {
-        error_set(err, "%s", problem.text);
-        return error_hint(err, "make one: echo whsec_$(openssl rand -base64 "
-                               "32) > FILE");
+    for (size_t i = 0; i < secrets.count; i++) {
+        if (add_secret(signer, hw_cstr(secrets.items[i]), &pool, err) != 0) {
+            return error_hint(err,
+                              "make one: echo whsec_$(openssl rand -base64 "
+                              "32) > FILE");
+        }
     }
     return 0;
 }

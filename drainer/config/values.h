@@ -42,9 +42,10 @@ value_parser value_selector;
 
 /* struct strings */
 value_parser value_patterns;
-value_parser value_secret_file;
 value_parser value_header;
 value_parser value_header_file;
+
+value_parser value_secret_file; /* struct hw_verifier */
 
 /* For the names of queues, endpoints and schedules. */
 int check_name(const char *name, struct error *err);

@@ -138,7 +138,7 @@ static void add_headers(struct call *call)
                                     .now_ms = wall_ms() };
     struct hw_error ignored; /* the secrets were checked when they were read */
 
-    hw_sign(call->signer, &outgoing, &pool, &ignored);
+    hw_sign(&call->to.endpoint->signer, &outgoing, &pool, &ignored);
     for (size_t i = 0; i < outgoing.header_count; i++) {
         add_header(call, outgoing.headers[i].name, outgoing.headers[i].value);
     }

@@ -6,7 +6,6 @@
 #include <curl/curl.h>
 #include <sys/queue.h>
 
-#include "common/schemes/scheme.h"
 #include "drainer/deliver/delivery.h"
 
 enum { RESPONSE_KEPT_BYTES = 256 };
@@ -15,7 +14,6 @@ struct call {
     TAILQ_ENTRY(call) link;
     struct outlet *outlet;
     struct destination to;
-    const struct hw_verifier *signer;
     struct delivery delivery;
     struct hw_str type;
     struct hw_str headers; /* a JSON object */

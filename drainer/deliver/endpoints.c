@@ -14,7 +14,6 @@ enum {
 struct account {
     struct outlet outlet;
     struct destination to;
-    struct hw_verifier *signer;
     bool active;      /* on the agenda */
     int64_t ready_at; /* when the agenda has work for it */
     int64_t renew_at;
@@ -41,22 +40,6 @@ struct exchange {
     int64_t bytes;
     struct arena arena;
 };
-
-static struct hw_verifier *signer_for(const struct endpoint *endpoint,
-                                      struct arena *arena)
-{
-    struct hw_verifier *signer = arena_calloc(arena, 1, sizeof(*signer));
-    struct hw_str scheme = HW_LITERAL("standard-webhooks");
-    struct hw_pool pool = arena_pool(arena);
-    struct hw_error ignored; /* the secrets were checked when they were read */
-
-    hw_verifier_init(signer, &scheme, 1, &pool, &ignored);
-    for (size_t i = 0; i < endpoint->secrets.count; i++) {
-        hw_verifier_add_secret(signer, hw_cstr(endpoint->secrets.items[i]),
-                               &pool, &ignored);
-    }
-    return signer;
-}
 
 static struct account *account_of(struct clerk *clerk,
                                   const struct destination *to)
@@ -99,10 +82,7 @@ static void read_agenda(struct clerk *clerk)
             continue;
         }
         account = account_of(clerk, &errand->to);
-        if (account->to.endpoint != errand->to.endpoint) {
-            account->to = errand->to;
-            account->signer = signer_for(errand->to.endpoint, &clerk->arena);
-        }
+        account->to = errand->to;
         account->active = true;
         account->ready_at = clerk->agenda_at + errand->wait_ms;
     }
@@ -190,7 +170,6 @@ static void hand_over(struct clerk *clerk, struct account *account,
 
         call->outlet = outlet;
         call->to = account->to;
-        call->signer = account->signer;
         if (call->delivery.outcome == OUTCOME_NONE) {
             TAILQ_INSERT_TAIL(&fresh, call, link);
         } else {

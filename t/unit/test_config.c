@@ -99,6 +99,13 @@ static void a_file_as_people_save_it(void **state)
         1, 2));
     const struct queue *queue = config->queues;
     const struct endpoint *endpoint = config_queue(config, "q")->endpoints;
+    struct hw_pool pool = arena_pool(&config->arena);
+    struct hw_outgoing outgoing = {
+        .id = HW_LITERAL("msg_p5jXN8AQM9LWM0D4loKWxJek"),
+        .body = HW_LITERAL("{\"test\": 2432232314}"),
+        .now_ms = 1614265330000,
+    };
+    struct hw_error problem;
 
     (void) state;
     assert_int_equal(config->log_format, LOG_JSON);
@@ -108,7 +115,9 @@ static void a_file_as_people_save_it(void **state)
     assert_int_equal(queue->rank.count, 2);
     assert_string_equal(queue->rank.items[0], "*.created");
     assert_int_equal(strlen(endpoint->url), strlen("https://x/a;b?#c") + 5000);
-    assert_string_equal(endpoint->secrets.items[0], SECRET);
+    assert_true(hw_sign(&endpoint->signer, &outgoing, &pool, &problem));
+    assert_true(hw_str_is(outgoing.headers[2].value,
+                          "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="));
     assert_int_equal(endpoint->headers.count, 3);
     assert_string_equal(endpoint->headers.items[0], "A: 1");
     assert_string_equal(endpoint->headers.items[1], "B: 2");
