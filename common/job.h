@@ -27,7 +27,6 @@ enum {
     HW_JOB_ID_MAX = 240 /* so that ID:100 and ID:catch are ids too */
 };
 
-/* Reads one document. */
 struct hw_job {
     struct hw_str id; /* absent if it gives none */
     struct hw_str type;
@@ -38,6 +37,7 @@ struct hw_job {
 
 enum { HW_JOB_MEMBER_COUNT = 8 };
 
+/* Reads one document. */
 struct hw_job_reader {
     bool refused;
     struct hw_error error; /* if refused; it names the field */

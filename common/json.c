@@ -207,7 +207,7 @@ HOT const char *read_word(const char *p, const char *end, const char *word)
     return hw_str_skip(&rest, word) ? rest.data : NULL;
 }
 
-/* Passes what ended a run of plain bytes. Returns NULL if it may not be. */
+/* Passes what ended a run of plain bytes. NULL if no string may hold it. */
 static const char *read_special(struct hw_json_scan *scan, const char *p)
 {
     unsigned code = 0;

@@ -62,7 +62,7 @@ static bool take_fraction(struct hw_str *text, int64_t *millionths)
     return digits.len > 0;
 }
 
-/* Days from the year 0 to the start of a month, of which there are 13. */
+/* Days from the year 0 to the start of a month. Month 13 ends the year. */
 static int64_t days_before(int64_t year, int64_t month)
 {
     static const int starts[] = { 0,   31,  59,  90,  120, 151, 181,

@@ -14,8 +14,6 @@
 #include "common/intake.h"
 
 
-/* Where a directive stands, for errors that show only after merging. */
-
 /* One hookwell_buffer, which the locations that inherit it share. */
 
 typedef struct {
@@ -24,6 +22,8 @@ typedef struct {
     ngx_queue_t waiting;
 } ngx_http_hookwell_budget_t;
 
+
+/* Where a directive stands, for errors that show only after merging. */
 
 typedef struct {
     u_char    *file;

@@ -138,7 +138,7 @@ ngx_http_hookwell_xadd_size(ngx_http_hookwell_ctx_t *ctx)
 
 
 static void
-ngx_http_hookwell_stored(ngx_hookwell_op_t *op)
+ngx_http_hookwell_enqueue_done(ngx_hookwell_op_t *op)
 {
     ngx_int_t                rc;
     ngx_http_hookwell_ctx_t *ctx = op->data;
@@ -161,7 +161,7 @@ ngx_http_hookwell_stored(ngx_hookwell_op_t *op)
 
 
 static void
-ngx_http_hookwell_store(ngx_http_hookwell_ctx_t *ctx)
+ngx_http_hookwell_enqueue(ngx_http_hookwell_ctx_t *ctx)
 {
     ngx_hookwell_op_t *op = &ctx->op;
     struct hw_entry   *first = &ctx->intake->entries[0];
@@ -183,7 +183,7 @@ ngx_http_hookwell_store(ngx_http_hookwell_ctx_t *ctx)
     op->size = ngx_http_hookwell_xadd_size(ctx);
     op->max_backlog = ctx->conf->max_backlog;
     op->command = ngx_http_hookwell_xadd;
-    op->done = ngx_http_hookwell_stored;
+    op->done = ngx_http_hookwell_enqueue_done;
     op->data = ctx;
 
     ngx_hookwell_submit(op, ctx->conf->timeout - ctx->waited);
@@ -233,7 +233,7 @@ ngx_http_hookwell_advance(ngx_http_hookwell_ctx_t *ctx)
     }
 
     if (rc == NGX_OK && intake->result == HW_ACCEPTED) {
-        ngx_http_hookwell_store(ctx);
+        ngx_http_hookwell_enqueue(ctx);
         return;
     }
 
@@ -273,7 +273,7 @@ ngx_http_hookwell_step_handler(ngx_event_t *ev)
 }
 
 
-/* A sender that hangs up from here on is not noticed: its event is stored. */
+/* A sender that hangs up from here on is not noticed: its event is queued. */
 
 static void
 ngx_http_hookwell_body_handler(ngx_http_request_t *r)

@@ -277,7 +277,7 @@ ngx_http_hookwell_location_init(ngx_conf_t                   *cf,
 
 
 static ngx_int_t
-ngx_http_hookwell_check_queue(ngx_array_t *checked, ngx_hookwell_queue_t *queue)
+ngx_http_hookwell_add_checked(ngx_array_t *checked, ngx_hookwell_queue_t *queue)
 {
     ngx_uint_t             i;
     ngx_hookwell_queue_t **queues = checked->elts;
@@ -327,7 +327,7 @@ ngx_http_hookwell_location_init_health(ngx_conf_t                   *cf,
             continue;
         }
 
-        if (ngx_http_hookwell_check_queue(&hlcf->checked, queue) != NGX_OK) {
+        if (ngx_http_hookwell_add_checked(&hlcf->checked, queue) != NGX_OK) {
             return NGX_ERROR;
         }
     }
@@ -338,7 +338,7 @@ ngx_http_hookwell_location_init_health(ngx_conf_t                   *cf,
 
     /* No location sends events to this Redis, but it can still be tried. */
     if (ngx_http_hookwell_init_queue(cf, hlcf, hw_cstr("health"), &err)) {
-        return ngx_http_hookwell_check_queue(&hlcf->checked, hlcf->queue);
+        return ngx_http_hookwell_add_checked(&hlcf->checked, hlcf->queue);
     }
 
     ngx_log_error(NGX_LOG_EMERG, cf->log, 0, "hookwell_health: %s in %s:%ui",

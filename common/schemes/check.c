@@ -135,7 +135,7 @@ static bool gather_keys(struct hw_check *check)
     return true;
 }
 
-/* Stage 0 is the same for every mechanism. */
+/* Stage 0 gathers the keys, and stage n is the mechanism's nth. */
 static enum hw_step run_try(struct hw_check *check, size_t *budget)
 {
     const struct hw_scheme *scheme = &check->variant->scheme;

@@ -2,7 +2,7 @@
 
 #include "common/schemes/signer.h"
 
-/* As try.stage counts them, the one before next_item(). */
+/* Its place in try.stage. Set to this, the try goes on with next_item(). */
 enum { FIND_ITEMS = 1 };
 
 static enum hw_step find_items(struct hw_check *check, size_t *budget)

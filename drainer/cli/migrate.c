@@ -1,5 +1,4 @@
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "drainer/cli/cli.h"
 #include "drainer/db/pool.h"

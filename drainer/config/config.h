@@ -37,7 +37,7 @@ struct endpoint {
 };
 
 /* A setting made of selectors, as written and as parsed. */
-struct selection {
+struct selector_setting {
     const char *text; /* NULL when not set */
     const struct hw_selector *selectors;
     size_t count;
@@ -46,8 +46,8 @@ struct selection {
 struct queue {
     const char *name; /* NULL in the default queue */
     const char *apply;
-    struct selection key;
-    struct selection version;
+    struct selector_setting key;
+    struct selector_setting version;
     struct strings rank; /* fnmatch() patterns, lowest rank first */
     struct endpoint *endpoints;
     size_t endpoint_count;

@@ -230,7 +230,7 @@ int value_json(const struct value *value, void *field, struct error *err)
 
 int value_selectors(const struct value *value, void *field, struct error *err)
 {
-    struct selection *selection = field;
+    struct selector_setting *setting = field;
     struct hw_pool pool = arena_pool(&value->config->arena);
     struct hw_selectors list;
     struct hw_error problem;
@@ -252,7 +252,7 @@ int value_selectors(const struct value *value, void *field, struct error *err)
             return error_hint(err, "separate selectors with spaces alone");
         }
     }
-    *selection = (struct selection){ value->text, list.items, list.count };
+    *setting = (struct selector_setting){ value->text, list.items, list.count };
     return 0;
 }
 
@@ -261,7 +261,7 @@ int value_selector(const struct value *value, void *field, struct error *err)
     if (value_selectors(value, field, err) != 0) {
         return -1;
     }
-    if (((struct selection *) field)->count != 1) {
+    if (((struct selector_setting *) field)->count != 1) {
         return error_set(err, "it takes one selector");
     }
     return 0;

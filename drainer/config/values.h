@@ -36,7 +36,7 @@ value_parser value_cron;
 value_parser value_zone;
 value_parser value_json;
 
-/* struct selection */
+/* struct selector_setting */
 value_parser value_selectors;
 value_parser value_selector;
 

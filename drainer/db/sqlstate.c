@@ -15,6 +15,10 @@ bool sqlstate_in(const struct error *err, const char *prefixes)
 
 bool sqlstate_is_transient(const struct error *err)
 {
+    /*
+     * The connection, a read-only server, an idle transaction, a rollback,
+     * resources, a lock, a shutdown, and the system.
+     */
     return sqlstate_in(err, "08 25006 25P03 40 53 55P03 57P 58");
 }
 

@@ -20,9 +20,9 @@ struct destination {
 
 struct errand {
     struct destination to;
-    bool due;        /* or in flight, though it may have to wait */
+    bool due;        /* work is due or in flight; it may have to wait */
     int64_t wait_ms; /* until more may start, at most AGENDA_IDLE_MS */
-    bool gated;      /* it must be admitted, even without a rate */
+    bool gated;      /* must pass hookwell.admit(), even without a rate */
     bool down;
 };
 

@@ -20,8 +20,8 @@ struct delivery {
     struct hw_str id;
     struct hw_str key;
     int attempts;
-    bool chained;
-    bool alone;
+    bool chained; /* its end may start another job */
+    bool alone;   /* it shares no transaction */
 
     enum outcome outcome;
     int64_t delay_ms;
@@ -49,8 +49,8 @@ void delivery_fail(struct delivery *delivery, const struct destination *to,
                    struct arena *arena);
 
 /*
- * Settling it alone failed for its next job. That fails the delivery; or if
- * it had failed already, its catch is given up.
+ * Postgres refuses the job that follows this delivery. That fails the
+ * delivery; or if it had failed already, its catch is given up.
  */
 void delivery_blame(struct delivery *delivery, const struct destination *to,
                     const struct error *why, struct arena *arena);

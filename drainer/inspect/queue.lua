@@ -25,15 +25,15 @@ local others, ours = {}, nil
 if redis.call('EXISTS', stream) == 1 then
     for _, fields in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
         local group = by_name(fields)
-        local count, first = unread_by(group)
+        local behind, first = unread_by(group)
         local held = redis.call('XPENDING', stream, group.name)
         local needs_ms = math.max(age(first), age(held[2]))
         if group.name == GROUP then
-            ours, unread, pending = held, count, group.pending
+            ours, unread, pending = held, behind, group.pending
             waiting_ms, oldest_ms = age(first), needs_ms
         else
             others[#others + 1] = { 'name', group.name, 'oldest_ms', needs_ms,
-                                    'backlog', count + group.pending }
+                                    'backlog', behind + group.pending }
         end
     end
 end

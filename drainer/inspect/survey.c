@@ -1,7 +1,5 @@
 #include "drainer/inspect/survey.h"
 
-#include <stdlib.h>
-
 #include "common/slots.h"
 #include "drainer/inspect/servers.h"
 #include "drainer/stream/catalog.h"

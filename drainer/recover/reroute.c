@@ -28,7 +28,7 @@ int change_deliveries(struct servers *servers, const char *sql,
     return commit_count(db, done, err);
 }
 
-static struct selection selection_of(const char *text, struct arena *arena)
+static struct selector_setting setting_of(const char *text, struct arena *arena)
 {
     struct hw_pool pool = arena_pool(arena);
     struct hw_selectors list = { 0 };
@@ -38,15 +38,15 @@ static struct selection selection_of(const char *text, struct arena *arena)
         text = arena_string(arena, hw_cstr(text));
         hw_selectors_parse(&list, hw_cstr(text), &pool, &ignored);
     }
-    return (struct selection){ text, list.items, list.count };
+    return (struct selector_setting){ text, list.items, list.count };
 }
 
 /* As much of a queue's settings as event_read() needs. */
 static struct queue queue_of(const json_t *rules, struct arena *arena)
 {
     struct queue queue = {
-        .key = selection_of(fact_text(rules, "key"), arena),
-        .version = selection_of(fact_text(rules, "version"), arena),
+        .key = setting_of(fact_text(rules, "key"), arena),
+        .version = setting_of(fact_text(rules, "version"), arena),
         .policy.payload =
             json_object_get(json_object_get(rules, "destinations"), APPLY),
     };

@@ -1,4 +1,7 @@
 -- Locks are taken in this order: a queue, a destination's row, the lines.
+--
+-- An advisory lock's first key is "hkw" and a number: 0 for migrations, 1 for
+-- each transaction, 2 for a queue, 3 for its lines and 4 for a slot of apply.
 
 -- Shared while storing; exclusive while storing in order, or changing rules.
 CREATE FUNCTION hookwell.lock_queue(q text, exclusive boolean) RETURNS void

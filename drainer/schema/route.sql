@@ -1,6 +1,7 @@
 -- Records a delivery of each event to each destination (or the one named)
 -- that takes it and has none yet. Events come in stream order; dues are
--- milliseconds since 1970, or past for now. Returns how many it recorded.
+-- milliseconds since 1970, and one in the past means now. Returns how many it
+-- recorded.
 CREATE FUNCTION hookwell.route(q text, ids text[], kinds text[], keys text[],
                                dues bigint[], only_to text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$

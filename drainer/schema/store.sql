@@ -52,7 +52,7 @@ CREATE FUNCTION hookwell.cannot_fill(column_name name) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM pg_attribute
                WHERE attrelid = 'hookwell.events'::regclass
-                 AND attname = column_name AND attnum > 12
+                 AND attname = column_name AND attnum > 12 -- not one of ours
                  AND attnotnull AND NOT atthasdef)
    AND NOT EXISTS (SELECT FROM pg_trigger
                    WHERE tgrelid = 'hookwell.events'::regclass

@@ -123,7 +123,3 @@ BEGIN
         EXIT WHEN bytes > 4 * 1024 * 1024;
     END LOOP;
 END $$;
-
--- The alerts that have been sent while Redis, their usual place, was out.
-CREATE TABLE hookwell.alerts (announced text NOT NULL);
-INSERT INTO hookwell.alerts VALUES ('{}');

@@ -155,3 +155,7 @@ CREATE TABLE hookwell.leases (
     expires_at  timestamptz NOT NULL,
     PRIMARY KEY (queue, destination, holder)
 ) WITH (fillfactor = 10);
+
+-- The alerts that have been sent while Redis, their usual place, was out.
+CREATE TABLE hookwell.alerts (announced text NOT NULL);
+INSERT INTO hookwell.alerts VALUES ('{}');

@@ -10,7 +10,7 @@
 
 enum { VERSION_BYTES_MAX = 100 };
 
-/* Made as text that jsonb takes, if it is an object; else absent. */
+/* An object, repaired if need be so that jsonb takes it; else absent. */
 static struct hw_str object_of(struct hw_str text, struct hw_json_find *finds,
                                size_t count, const struct hw_pool *pool)
 {

@@ -9,11 +9,11 @@
 /* One transaction's worth. The caller begins it and commits it. */
 struct insertion {
     struct db *db;
-    const char *name;
+    const char *name; /* the queue's, which the default settings lack */
     const struct queue *queue;
     struct arena *arena;
     bool exclusive; /* keep other drainers out, as a keyed queue always does */
-    bool pausable;
+    bool pausable;  /* obeys a pause; not so for the next step of a job */
 
     /* After a failure: whether the events may be its cause, and which. */
     bool refused;

@@ -25,7 +25,7 @@ static inline bool rules_have_destinations(const struct queue *queue)
 int rules_check_function(struct db *db, const struct queue *queue,
                          struct error *err);
 
-/* Records the rules of each queue that the file names, or of none. */
+/* Records the rules of all the queues that the file names, atomically. */
 int rules_record(struct db *db, const struct config *config, struct error *err);
 
 enum gate { GATE_UNKNOWN, GATE_OPEN, GATE_PAUSED, GATE_RULES_DIFFER };

@@ -1,11 +1,11 @@
 #!lua flags=allow-oom
--- Comes before every script. They all run when Redis is full, since draining
--- is what frees it.
+-- Comes before each script that stream_script() sends. They all run when Redis
+-- is full, since draining is what frees it.
 
 local stream, attempts, retry, history, dead, failing, state = unpack(KEYS)
 local GROUP = 'postgres'
 local PARKED = 'hookwell-retry' -- the consumer of entries that wait to retry
-local DOWN_AFTER = 5
+local DOWN_AFTER = 5 -- refused entries, with none stored in between
 
 local function now_ms()
     local time = redis.call('TIME')

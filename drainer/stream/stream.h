@@ -36,7 +36,7 @@ struct refusal {
 
 /*
  * Counts a failure against each entry and sets its fate. `others_stored`
- * shows that the store works; *down says if it is held not to.
+ * shows that the store works. *down says whether it now counts as down.
  */
 int stream_fail(const struct stream *stream, const struct policy *policy,
                 struct refusal *refusals, size_t count, bool others_stored,

@@ -15,9 +15,9 @@ local ours, others_need = groups()
 local unread = first_unread(ours)
 
 -- Entries that wait to retry go straight back.
-local function take_over(from, idle_ms, count)
+local function take_over(from, idle_ms, limit)
     local page = redis.call('XAUTOCLAIM', stream, GROUP, me, idle_ms, from,
-                            'COUNT', count, 'JUSTID')
+                            'COUNT', limit, 'JUSTID')
     for _, id in ipairs(page[2]) do
         if redis.call('ZSCORE', retry, id) then
             assign(id, PARKED)

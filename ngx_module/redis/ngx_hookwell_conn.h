@@ -1,5 +1,4 @@
-/* One connection to one server: commands go out, and each reply to its handler.
- */
+/* One connection to one server: commands out, each reply to its handler. */
 
 #ifndef _NGX_HOOKWELL_CONN_H_INCLUDED_
 #define _NGX_HOOKWELL_CONN_H_INCLUDED_

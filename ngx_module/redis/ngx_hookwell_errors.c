@@ -11,18 +11,20 @@ typedef struct {
 } ngx_hookwell_error_t;
 
 
-#define NGX_HOOKWELL_PASSING(prefix, action, hint)                             \
+#define NGX_HOOKWELL_TRANSIENT(prefix, action, hint)                           \
     {                                                                          \
         prefix, action, NGX_HOOKWELL_REDIS_UNAVAILABLE, hint                   \
     }
 
-#define NGX_HOOKWELL_LASTING(prefix, hint)                                     \
+#define NGX_HOOKWELL_PERMANENT(prefix, hint)                                   \
     {                                                                          \
         prefix, NGX_HOOKWELL_REFUSE, NGX_HOOKWELL_REDIS_ERROR, hint            \
     }
 
 #define NGX_HOOKWELL_CLUSTER_HINT "; a Cluster needs a redis+cluster:// URL"
 
+
+/* The first match counts, and the last row matches everything. */
 
 static const ngx_hookwell_error_t ngx_hookwell_errors[] = {
     { "EXECABORT ", NGX_HOOKWELL_AGAIN, NGX_HOOKWELL_REDIS_ERROR, "" },
@@ -32,26 +34,26 @@ static const ngx_hookwell_error_t ngx_hookwell_errors[] = {
 
     { "NOREPLICAS ", NGX_HOOKWELL_RETRY, NGX_HOOKWELL_NOT_REPLICATED, "" },
 
-    NGX_HOOKWELL_PASSING("LOADING ", NGX_HOOKWELL_RETRY, ""),
-    NGX_HOOKWELL_PASSING("BUSY ", NGX_HOOKWELL_RETRY, ""),
-    NGX_HOOKWELL_PASSING("TRYAGAIN ", NGX_HOOKWELL_RETRY, ""),
-    NGX_HOOKWELL_PASSING("CLUSTERDOWN ", NGX_HOOKWELL_RETRY, ""),
+    NGX_HOOKWELL_TRANSIENT("LOADING ", NGX_HOOKWELL_RETRY, ""),
+    NGX_HOOKWELL_TRANSIENT("BUSY ", NGX_HOOKWELL_RETRY, ""),
+    NGX_HOOKWELL_TRANSIENT("TRYAGAIN ", NGX_HOOKWELL_RETRY, ""),
+    NGX_HOOKWELL_TRANSIENT("CLUSTERDOWN ", NGX_HOOKWELL_RETRY, ""),
 
     /* The name may lead to the new primary by now. */
-    NGX_HOOKWELL_PASSING("READONLY ", NGX_HOOKWELL_RECONNECT, ""),
-    NGX_HOOKWELL_PASSING("MASTERDOWN ", NGX_HOOKWELL_RECONNECT, ""),
+    NGX_HOOKWELL_TRANSIENT("READONLY ", NGX_HOOKWELL_RECONNECT, ""),
+    NGX_HOOKWELL_TRANSIENT("MASTERDOWN ", NGX_HOOKWELL_RECONNECT, ""),
 
-    NGX_HOOKWELL_PASSING("ERR Protocol error", NGX_HOOKWELL_RECONNECT, ""),
-    NGX_HOOKWELL_PASSING("ERR max number of clients", NGX_HOOKWELL_RECONNECT,
-                         ""),
-    NGX_HOOKWELL_PASSING("NOAUTH ", NGX_HOOKWELL_RECONNECT,
-                         "; give the password in hookwell_redis"),
+    NGX_HOOKWELL_TRANSIENT("ERR Protocol error", NGX_HOOKWELL_RECONNECT, ""),
+    NGX_HOOKWELL_TRANSIENT("ERR max number of clients", NGX_HOOKWELL_RECONNECT,
+                           ""),
+    NGX_HOOKWELL_TRANSIENT("NOAUTH ", NGX_HOOKWELL_RECONNECT,
+                           "; give the password in hookwell_redis"),
 
-    NGX_HOOKWELL_LASTING("MOVED ", NGX_HOOKWELL_CLUSTER_HINT),
-    NGX_HOOKWELL_LASTING("CROSSSLOT ", NGX_HOOKWELL_CLUSTER_HINT),
-    NGX_HOOKWELL_LASTING("WRONGTYPE ", "; another program uses this key, so "
-                                       "set prefix= in hookwell_redis"),
-    NGX_HOOKWELL_LASTING("", ""),
+    NGX_HOOKWELL_PERMANENT("MOVED ", NGX_HOOKWELL_CLUSTER_HINT),
+    NGX_HOOKWELL_PERMANENT("CROSSSLOT ", NGX_HOOKWELL_CLUSTER_HINT),
+    NGX_HOOKWELL_PERMANENT("WRONGTYPE ", "; another program uses this key, so "
+                                         "set prefix= in hookwell_redis"),
+    NGX_HOOKWELL_PERMANENT("", ""),
 };
 
 

@@ -18,7 +18,7 @@ typedef struct {
     ngx_uint_t ready;
     ngx_flag_t idle; /* whether any of those is */
     ngx_flag_t opening;
-    ngx_flag_t partial; /* whether such a round is in flight */
+    ngx_flag_t partial; /* whether a round that is not full is in flight */
 } ngx_hookwell_lanes_t;
 
 

@@ -70,8 +70,8 @@ struct ngx_hookwell_batch_s {
     ngx_uint_t entries; /* its part of queue->sending */
     unsigned   opened : 1;
     unsigned   asking : 1;
-    unsigned   lists : 1;
-    unsigned   measures : 1;
+    unsigned   lists : 1;    /* ends with SADD to the set of queues */
+    unsigned   measures : 1; /* and with XLEN */
 
     ngx_hookwell_verdict_t verdict;
     struct hw_redirect     redirect;
@@ -158,7 +158,7 @@ ngx_hookwell_link_create(ngx_hookwell_redis_t          *redis,
 void ngx_hookwell_link_reset(ngx_hookwell_link_t *link);
 void ngx_hookwell_link_destroy(ngx_hookwell_link_t *link);
 
-/* Closes every lane, and adds the operations in flight to the list. */
+/* Closes every lane, and adds all the link's operations to the list. */
 void ngx_hookwell_link_recall(ngx_hookwell_link_t *link, ngx_queue_t *ops);
 
 

@@ -77,7 +77,7 @@ struct ngx_hookwell_op_s {
     ngx_hookwell_link_t *sending;   /* while it is partly sent there */
     ngx_uint_t           submitted; /* on redis->clock */
     ngx_uint_t           redirects;
-    ngx_uint_t           cuts;
+    ngx_uint_t           cuts; /* connections lost while sending it */
     unsigned             pending : 1;
     unsigned             asking : 1;
 };
@@ -109,8 +109,8 @@ struct ngx_hookwell_queue_s {
     ngx_hookwell_batch_t *batch; /* while a round is being made up */
     ngx_uint_t            length;
     ngx_uint_t measured; /* when the length was read, on redis->clock */
-    ngx_uint_t changed;
-    ngx_uint_t sending; /* entries in flight, if there is a limit */
+    ngx_uint_t changed;  /* when `length` was last set, likewise */
+    ngx_uint_t sending;  /* entries in flight, if there is a limit */
 
     ngx_hookwell_tally_t tallies[NGX_HOOKWELL_TALLIES_MAX];
     ngx_uint_t           ntallies;
@@ -144,7 +144,7 @@ struct ngx_hookwell_redis_s {
     ngx_hookwell_watch_t *watch;
     ngx_uint_t            clock; /* counts the lengths read */
 
-    ngx_queue_t parked;
+    ngx_queue_t parked; /* operations that wait to be tried again */
     ngx_event_t unpark;
 
     ngx_event_t       tick;
