@@ -135,6 +135,12 @@ static int store_events(struct batch *batch, struct insertion *in,
     int64_t deadline = monotonic_ms() + policy->timeout_ms;
     struct isolation it = isolation_begin(batch->sheet.count);
 
+    if (in->queue->key.count == 0) {
+        size_t firsts = worksheet_defer_repeats(&batch->sheet);
+
+        it.size = firsts > 0 ? firsts : it.size;
+    }
+
     /* What time leaves undone stays pending, and is read again. */
     while (it.size > 0 && (it.start == 0 || monotonic_ms() < deadline)) {
         size_t start = it.start;

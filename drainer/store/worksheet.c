@@ -1,5 +1,7 @@
 #include "drainer/store/worksheet.h"
 
+#include "drainer/store/recent.h"
+
 static void refuse(struct worksheet *sheet, size_t origin,
                    struct hw_str event_id, const struct event *event,
                    const struct error *why)
@@ -48,6 +50,30 @@ struct worksheet worksheet_read(const struct lane *lane,
         }
     }
     return sheet;
+}
+
+size_t worksheet_defer_repeats(struct worksheet *sheet)
+{
+    struct event *repeats =
+        arena_alloc(sheet->arena, sheet->count * sizeof(*repeats));
+    size_t *origins =
+        arena_alloc(sheet->arena, sheet->count * sizeof(*origins));
+    size_t firsts = 0;
+
+    for (size_t i = 0; i < sheet->count; i++) {
+        if (recent_note(sheet->lane->name, sheet->events[i].id)) {
+            repeats[i - firsts] = sheet->events[i];
+            origins[i - firsts] = sheet->origins[i];
+        } else {
+            sheet->events[firsts] = sheet->events[i];
+            sheet->origins[firsts++] = sheet->origins[i];
+        }
+    }
+    for (size_t i = firsts; i < sheet->count; i++) {
+        sheet->events[i] = repeats[i - firsts];
+        sheet->origins[i] = origins[i - firsts];
+    }
+    return firsts;
 }
 
 void worksheet_committed(struct worksheet *sheet, size_t start, size_t count)

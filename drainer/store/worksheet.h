@@ -29,6 +29,12 @@ struct worksheet {
 struct worksheet worksheet_read(const struct lane *lane,
                                 const struct page *page, struct arena *arena);
 
+/*
+ * Moves last the events that another worker may be storing too, so that losing
+ * that race undoes only them. Returns how many come before those.
+ */
+size_t worksheet_defer_repeats(struct worksheet *sheet);
+
 /* These take places in sheet->events. */
 void worksheet_committed(struct worksheet *sheet, size_t start, size_t count);
 void worksheet_refused(struct worksheet *sheet, size_t index,

@@ -84,7 +84,10 @@ def drain(stack: Stack, size: float, events: int = 100_000,
         proxy = stack.proxy(db)
         proxy.delay, url = distance / 2, proxy.url(db)
     began = time.time()
-    running = [stack.hookwell(redis, url).start() for _ in range(drainers)]
+    # One store connection each, or the first drainer fills two cores alone.
+    config = "connections = 2" if distance else ""
+    running = [stack.hookwell(redis, url).start(config=config)
+               for _ in range(drainers)]
     took = last_commit(db, f"{EVENTS} WHERE seq > {int(rows * size)}",
                        wanted) - began
     return {"rate": sent.accepted / took,
