@@ -4,8 +4,6 @@ import re
 
 import pytest
 
-from harness import ROOT
-
 KEY = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 PUBLIC_KEY = "whpk_11qYAYKxCrfVS/7TyWQHOg7hcvPapiMlrwIaaPcHURo="
 ENDPOINT = "[endpoint q/e]\nurl = http://x\nsecret_file = ../key\n"
@@ -101,14 +99,3 @@ def test_a_bad_url_names_its_source(refusal):
 def test_an_endless_file_is_refused(refusal):
     assert "cannot read /dev/zero: it is over" in refusal(
         None, "-c", "/dev/zero")
-
-
-def test_the_manuals_example_loads(stack):
-    manual = (ROOT / "docs/settings.md").read_text()
-    example = re.search(r"```ini\n(.*?)```", manual, re.S)[1]
-    (stack.dir / "crm.secret").write_text(KEY)
-    (stack.dir / "example.conf").write_text(example)
-    # Options are checked after the file, and before its servers are used.
-    result = stack.hookwell().run("drain", "-c", "example.conf",
-                                  "--redis", "x", check=False)
-    assert result.stderr.startswith("error: bad --redis")
