@@ -131,10 +131,11 @@ def test_a_refused_step_fails_the_job_before_it(hookwell, db, publish):
     install_function(hookwell, db, FAILS)
     db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'refused')")
     publish([job("a", then=[{"type": "refused"}], catch={"type": "page"}),
-             job("b"), job("c", "bad", catch={"type": "refused"})])
+             job("b"), job("c", "bad", catch={"type": "refused"}),
+             job("d", then=[{"type": "refused"}], catch={"type": "refused"})])
     hookwell.start(config=APPLY)
     eventually(lambda: states(db), {"a": "dead", "a:catch": "done",
-                                    "b": "done", "c": "dead"})
+                                    "b": "done", "c": "dead", "d": "dead"})
     assert sorted(effects(db)) == ["a:catch", "b"]
 
 

@@ -119,7 +119,7 @@ static void set_aside(struct drainer *drainer, struct triage *batch,
                       const struct error *why)
 {
     struct delivery *delivery = batch->claimed.items[0];
-    struct error ignored;
+    struct error err;
     struct db *db;
 
     if (sqlstate_is_refusal(why)) {
@@ -128,12 +128,18 @@ static void set_aside(struct drainer *drainer, struct triage *batch,
         delivery_fail(delivery, batch->to, OUTCOME_POSTPONED, why,
                       batch->arena);
     }
-    db = pool_take(drainer->pool, &ignored);
-    if (db != NULL) {
-        db_begin(db, batch->to->policy);
-        commit(drainer, db, batch, &ignored);
-        pool_give(drainer->pool, db);
+    db = pool_take(drainer->pool, &err);
+    if (db == NULL) {
+        return;
     }
+    db_begin(db, batch->to->policy);
+    if (commit(drainer, db, batch, &err) != 0 && sqlstate_is_refusal(&err)) {
+        /* That failure was its last, and its catch is refused too. */
+        delivery_blame(delivery, batch->to, &err, batch->arena);
+        db_begin(db, batch->to->policy);
+        commit(drainer, db, batch, &err);
+    }
+    pool_give(drainer->pool, db);
 }
 
 static void apply_once(struct worker *worker, const struct errand *errand,
