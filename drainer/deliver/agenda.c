@@ -19,24 +19,27 @@ static struct destination destination_of(const struct queue *queue,
     return (struct destination){ queue, APPLY, &queue->policy, NULL };
 }
 
-static bool has_destinations(const struct config *config)
+static bool has_destinations(const struct config *config, enum kinds kinds)
 {
     for (size_t i = 0; i < config->queue_count; i++) {
-        if (rules_have_destinations(&config->queues[i])) {
+        const struct queue *queue = &config->queues[i];
+
+        if (((kinds & KIND_APPLY) && queue->apply != NULL)
+            || ((kinds & KIND_ENDPOINT) && queue->endpoint_count > 0)) {
             return true;
         }
     }
     return false;
 }
 
-int agenda_read(struct drainer *drainer, struct arena *arena,
+int agenda_read(struct drainer *drainer, enum kinds kinds, struct arena *arena,
                 struct agenda *agenda, struct error *err)
 {
     const struct config *config = drainer->config;
     PGresult *rows;
 
     *agenda = (struct agenda){ 0 };
-    if (!has_destinations(config)) {
+    if (!has_destinations(config, kinds)) {
         return 0;
     }
     rows = pool_query(drainer->pool, &config->default_queue.policy, err,
@@ -46,10 +49,12 @@ int agenda_read(struct drainer *drainer, struct arena *arena,
     for (int i = 0; i < PQntuples(rows); i++) {
         const struct queue *queue =
             config_queue(config, db_text(rows, i, QUEUE));
+        struct destination to = destination_of(queue, db_text(rows, i, NAME));
 
-        if (rules_agree(queue, db_str(rows, i, RULES))) {
+        if ((kinds & (to.endpoint != NULL ? KIND_ENDPOINT : KIND_APPLY))
+            && rules_agree(queue, db_str(rows, i, RULES))) {
             agenda->errands[agenda->count++] = (struct errand){
-                .to = destination_of(queue, db_text(rows, i, NAME)),
+                .to = to,
                 .due = db_int(rows, i, DUE),
                 .wait_ms =
                     PQgetisnull(rows, i, WAIT_MS)

@@ -18,6 +18,8 @@ struct destination {
     const struct endpoint *endpoint; /* NULL for apply */
 };
 
+enum kinds { KIND_APPLY = 1, KIND_ENDPOINT = 2, KIND_ANY = 3 };
+
 struct errand {
     struct destination to;
     bool due;        /* work is due or in flight; it may have to wait */
@@ -32,7 +34,7 @@ struct agenda {
 };
 
 /* Leaves out what is paused, and queues whose rules are not this drainer's. */
-int agenda_read(struct drainer *drainer, struct arena *arena,
+int agenda_read(struct drainer *drainer, enum kinds kinds, struct arena *arena,
                 struct agenda *agenda, struct error *err);
 
 #endif

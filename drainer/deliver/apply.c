@@ -207,17 +207,13 @@ static int64_t run_round(struct worker *worker, struct paces *paces, bool woken)
     struct agenda agenda;
     struct error err;
 
-    if (agenda_read(worker->drainer, &arena, &agenda, &err) != 0) {
+    if (agenda_read(worker->drainer, KIND_APPLY, &arena, &agenda, &err) != 0) {
         pool_report(worker->drainer->pool, NULL, "cannot look for work", &err);
     }
     for (size_t i = 0; i < agenda.count && worker_runs(worker); i++) {
         const struct errand *errand = &agenda.errands[i];
-        struct pace *pace;
+        struct pace *pace = pace_of(paces, errand->to.queue);
 
-        if (errand->to.endpoint != NULL) {
-            continue;
-        }
-        pace = pace_of(paces, errand->to.queue);
         if (errand->wait_ms == 0
             && (pace->rest_until <= monotonic_ms()
                 || (woken && pace->failures == 0))) {

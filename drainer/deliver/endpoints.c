@@ -67,7 +67,8 @@ static void read_agenda(struct clerk *clerk)
     struct agenda agenda;
     struct error err;
 
-    if (agenda_read(clerk->drainer, &arena, &agenda, &err) != 0) {
+    if (agenda_read(clerk->drainer, KIND_ENDPOINT, &arena, &agenda, &err)
+        != 0) {
         pool_report(clerk->drainer->pool, NULL, "cannot look for work", &err);
     }
     clerk->agenda_at = monotonic_ms();
@@ -76,12 +77,8 @@ static void read_agenda(struct clerk *clerk)
     }
     for (size_t i = 0; i < agenda.count; i++) {
         const struct errand *errand = &agenda.errands[i];
-        struct account *account;
+        struct account *account = account_of(clerk, &errand->to);
 
-        if (errand->to.endpoint == NULL) {
-            continue;
-        }
-        account = account_of(clerk, &errand->to);
         account->to = errand->to;
         account->active = true;
         account->ready_at = clerk->agenda_at + errand->wait_ms;

@@ -52,7 +52,7 @@ static const struct service {
     const char *job;
     void (*run)(struct worker *worker);
     int64_t (*threads)(int64_t connections);
-    bool early; /* starts before Postgres and Redis are ready */
+    bool early;
 } services[] = {
     { "store", store_run, three_quarters, false },
     { "apply", apply_run, all_but_two, false },
@@ -88,29 +88,27 @@ static void hire(struct supervisor *self)
                 (struct worker){ .drainer = drainer,
                                  .job = services[i].job,
                                  .index = n,
-                                 .run = services[i].run };
+                                 .run = services[i].run,
+                                 .early = services[i].early };
         }
     }
 }
 
 static void start(struct drainer *drainer, bool early)
 {
-    struct worker *worker = drainer->workers;
     struct error err;
 
-    for (size_t i = 0; i < HW_COUNT(services); i++) {
-        for (; worker < drainer->workers + drainer->worker_count
-               && worker->job == services[i].job;
-             worker++) {
-            if (services[i].early != early) {
-                continue;
-            }
-            worker->seen_ms = monotonic_ms();
-            if (pthread_create(&worker->thread, NULL, run_worker, worker)) {
-                worker->seen_ms = 0;
-                error_set(&err, "cannot start a thread");
-                drainer_abort(drainer, &err);
-            }
+    for (size_t i = 0; i < drainer->worker_count; i++) {
+        struct worker *worker = &drainer->workers[i];
+
+        if (worker->early != early) {
+            continue;
+        }
+        worker->seen_ms = monotonic_ms();
+        if (pthread_create(&worker->thread, NULL, run_worker, worker) != 0) {
+            worker->seen_ms = 0;
+            error_set(&err, "cannot start a thread");
+            drainer_abort(drainer, &err);
         }
     }
 }

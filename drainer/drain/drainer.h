@@ -34,6 +34,7 @@ struct worker {
     const char *job;
     int index; /* among those with this job */
     void (*run)(struct worker *worker);
+    bool early; /* starts before Postgres and Redis are ready */
     pthread_t thread;
     _Atomic int64_t seen_ms; /* when it last came round; 0 before it starts */
 };

@@ -55,7 +55,7 @@ static enum load deliver_load(struct drainer *drainer, struct arena *arena,
     enum load load = LOAD_EMPTY;
     struct agenda agenda;
 
-    if (agenda_read(drainer, arena, &agenda, err) != 0) {
+    if (agenda_read(drainer, KIND_ANY, arena, &agenda, err) != 0) {
         return LOAD_STUCK;
     }
     for (size_t i = 0; i < agenda.count; i++) {
