@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <pty.h>
 #include <stdlib.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "drainer/base/number.h"
@@ -121,6 +122,7 @@ static int converse(int fd, struct error *err)
 
 static void only_a_terminal_is_asked(void **state)
 {
+    struct termios modes;
     int nothing = open("/dev/null", O_RDWR);
     char seen[512] = "";
     struct error err;
@@ -134,6 +136,10 @@ static void only_a_terminal_is_asked(void **state)
     assert_non_null(strstr(err.hint, "--yes"));
 
     assert_int_equal(openpty(&user, &terminal, NULL, NULL, NULL), 0);
+    /* The echo of the answer could land in the middle of the question. */
+    assert_int_equal(tcgetattr(terminal, &modes), 0);
+    modes.c_lflag &= ~(tcflag_t) ECHO;
+    assert_int_equal(tcsetattr(terminal, TCSANOW, &modes), 0);
     assert_int_equal(write(user, "Yes\n\n", 5), 5);
     assert_int_equal(converse(terminal, &err), 0);
     while (strstr(seen, "end") == NULL) {
