@@ -129,6 +129,19 @@ def test_redis_restarts_empty(hookwell, db, redis):
     assert len(drainer.log().splitlines()) < 10
 
 
+def test_loss_is_reported_though_a_newcomer_made_the_group(hookwell, db, redis):
+    drainer = hookwell.start()
+    redis.add_all("q", [entry("a")])
+    eventually(lambda: redis.counter("q", "stored"), 1)
+    drainer.freeze()
+    redis.client.flushall()
+    redis.add_all("q", [entry("b")])
+    assert "possible loss" not in hookwell.drain("claim_after = 1s").stderr
+    drainer.thaw()
+    drainer.wait_log("possible loss")
+    assert redis.counter("q", "vanished") == 1
+
+
 def test_redis_is_full_before_any_drainer_has_run(hookwell, db, redis):
     hookwell.run("migrate")
     db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'bad')")

@@ -21,11 +21,11 @@ struct lane {
     const struct queue *queue;
     struct stream stream;
     enum gate gate;
-    bool listed;    /* in Redis's set of queues, or in the file */
-    bool had_group; /* so that its absence means loss */
-    bool empty;     /* when last tended */
-    bool unread;    /* more entries are known to wait */
-    bool holding;   /* entries are pending for this consumer, and not in hand */
+    bool listed;  /* in Redis's set of queues, or in the file */
+    int64_t born; /* when its group was made, by Redis's clock; 0 if unknown */
+    bool empty;   /* when last tended */
+    bool unread;  /* more entries are known to wait */
+    bool holding; /* entries are pending for this consumer, and not in hand */
     char cursor[ENTRY_ID_MAX]; /* XAUTOCLAIM's */
     size_t entry_bytes;        /* a recent average */
     int64_t tend_at;

@@ -245,7 +245,7 @@ static int read_quiet_lanes(struct store *store, struct error *err)
         until = min_i64(until, lane->holding || lane->unread
                                    ? lane->rest_until
                                    : max_i64(lane->tend_at, lane->rest_until));
-        if (lane_is_ready(lane, now) && lane->had_group && !lane->holding
+        if (lane_is_ready(lane, now) && lane->born != 0 && !lane->holding
             && !lane->unread && lane->queue->policy.batch_wait_ms == 0) {
             quiet.items[quiet.count++] = lane;
             count = min_i64(count, lane_batch_size(lane));

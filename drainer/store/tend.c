@@ -22,7 +22,7 @@ static struct request tend_request(const struct lane *lane)
     request_int(&request, lane->queue->policy.claim_after_ms);
     request_str(&request, hw_cstr(lane->cursor));
     request_int(&request, lane->queue->policy.batch_size);
-    request_int(&request, lane->had_group);
+    request_int(&request, lane->born);
     return request;
 }
 
@@ -64,7 +64,7 @@ static void tended(struct lane *lane, const redisReply *reply, int64_t wait_ms)
     report_losses(lane, reply);
     snprintf(lane->cursor, sizeof(lane->cursor), "%s",
              reply_field(reply, "cursor")->str);
-    lane->had_group = true;
+    lane->born = number(reply, "born");
     lane->empty = number(reply, "length") == 0;
     lane->holding = number(reply, "mine") > 0;
     lane->unread = unread > 0

@@ -1,6 +1,6 @@
 -- A queue's upkeep. Whatever is to be stored again becomes pending for the
 -- caller, who then reads its own history.
-local me, claim_after, cursor, most, had_group = unpack(ARGV)
+local me, claim_after, cursor, most, known_born = unpack(ARGV)
 local now = now_ms()
 local lost, vanished = {}, 0
 
@@ -8,7 +8,15 @@ local lost, vanished = {}, 0
 if not groups() then
     redis.call('XGROUP', 'CREATE', stream, GROUP, 0, 'MKSTREAM')
     redis.call('DEL', attempts, retry, history, failing)
-    vanished = tonumber(had_group)
+    redis.call('HDEL', state, 'born', 'reported')
+end
+
+-- Whoever made the group anew may never have known the old one, so the first
+-- consumer that did reports it.
+redis.call('HSETNX', state, 'born', now)
+local born = redis.call('HGET', state, 'born')
+if known_born ~= '0' and known_born ~= born then
+    vanished = redis.call('HSETNX', state, 'reported', 1)
     count('vanished', vanished)
 end
 local ours, others_need = groups()
@@ -106,6 +114,7 @@ local length = redis.call('XLEN', stream)
 local next_retry = redis.call('ZRANGE', retry, 0, 0, 'WITHSCORES')[2]
 return {
     'cursor', cursor,
+    'born', born,
     'more', more,
     'vanished', vanished,
     'lost', #lost,
