@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import queue
 import signal
 import threading
 import time
@@ -187,6 +188,53 @@ def test_a_killed_drainer_s_call_is_repeated(stack, hookwell, db, redis,
     receiver.respond = lambda call: 200
     hookwell.drain("claim_after = 1s\n" + config)
     assert (called(receiver), states(db)) == (["a", "a"], {"a": "done"})
+
+
+def lapsed(db):
+    return db.count("hookwell.leases WHERE expires_at < now()")
+
+
+def test_a_lapsed_lease_stands_until_taken(stack, hookwell, db, redis,
+                                           endpoint):
+    def respond(call):
+        drainer.signal(signal.SIGSTOP)
+        eventually(lambda: lapsed(db))
+        drainer.signal(signal.SIGCONT)
+        return 200
+
+    receiver = stack.receiver(respond)
+    drainer = hookwell.start(config=endpoint(receiver, "claim_after = 1s"))
+    redis.add_all("q", [entry("a")])
+    receiver.wait()
+    eventually(lambda: states(db), {"a": "done"})
+    assert called(receiver) == ["a"]
+    assert db.count("hookwell.leases") == 0
+
+
+@pytest.mark.parametrize("late", [200, 500])
+def test_a_result_counts_for_nothing_once_taken_over(stack, hookwell, db,
+                                                     redis, endpoint, late):
+    answers = [queue.Queue(), queue.Queue()]
+    receiver = stack.receiver(
+        lambda call: answers[receiver.calls.index(call)].get(timeout=60))
+    config = endpoint(receiver, "claim_after = 1s\nattempts = 1")
+    frozen = hookwell.start(config=config)
+    redis.add_all("q", [entry("a")])
+    receiver.wait()
+    frozen.signal(signal.SIGSTOP)
+    hookwell.start(config=config)
+    receiver.wait(2)
+
+    # Renewing its lease does not win the delivery back.
+    frozen.signal(signal.SIGCONT)
+    eventually(lambda: db.column("SELECT ids FROM hookwell.leases ORDER BY 1"),
+               [[], ["a"]])
+    answers[0].put(late)
+    eventually(lambda: db.count("hookwell.leases"), 1)
+    assert states(db) == {"a": "waiting"}
+    answers[1].put(201)
+    eventually(lambda: states(db), {"a": "done"})
+    assert [note["status"] for note in only_delivery(db).history] == [201]
 
 
 def test_order_and_concurrency_over_drainers(stack, hookwell, db, redis,

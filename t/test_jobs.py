@@ -191,6 +191,27 @@ def test_cancelling_a_running_job_stops_its_retries(stack, hookwell, db,
     assert len(receiver.calls) == 1
 
 
+def test_cancel_reaches_a_job_that_waits_for_a_slot(stack, hookwell, db,
+                                                    publish):
+    def respond(call):
+        # Quick answers make the drainer lease more than it can call at once.
+        waiting = set(db.value("SELECT ids FROM hookwell.leases")) - {
+            each.headers["webhook-id"] for each in receiver.calls}
+        if waiting and not cancelled:
+            cancelled.add(min(waiting))
+            publish({"cancel": min(waiting)})
+            eventually(lambda: db.count("hookwell.leases WHERE %s = ANY (ids)",
+                                        min(waiting)), 0)
+        return 200
+
+    cancelled = set()
+    receiver = stack.receiver(respond)
+    publish([job(f"j{n}") for n in range(100)])
+    hookwell.drain(endpoint(stack, "e", receiver, "concurrency = 1"))
+    [id] = cancelled
+    assert (states(db)[id], len(receiver.calls)) == ("cancelled", 99)
+
+
 def test_a_batch_s_progress(hookwell, db, publish):
     install_function(hookwell, db, FAILS)
     reply = publish([job("a"), job("b", "bad"), {"type": "t", "delay": "1h"}])

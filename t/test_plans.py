@@ -21,6 +21,12 @@ def entries(start):
         yield fields
 
 
+def await_statistics(db):
+    """A backend has published them by the time it exits."""
+    eventually(lambda: db.count("pg_stat_activity "
+                                "WHERE application_name = 'hookwell'"), 0)
+
+
 @pytest.mark.parametrize("build", [None, "pg18"])
 @pytest.mark.parametrize("analyzed", [False, True])
 def test_rows_read_for_each_event(stack, redis, build, analyzed):
@@ -49,10 +55,21 @@ def test_rows_read_for_each_event(stack, redis, build, analyzed):
     hookwell.drain(config)
     assert db.count("hookwell.deliveries WHERE held") > COUNT / 2
 
-    eventually(lambda: db.count("pg_stat_activity "
-                                "WHERE application_name = 'hookwell'"), 0)
+    await_statistics(db)
     read = dict(db.sql("""
         SELECT indexrelname, idx_tup_fetch FROM pg_stat_user_indexes
         UNION ALL SELECT relname, seq_tup_read FROM pg_stat_user_tables"""))
     assert read["events_pkey"] > COUNT / 4
     assert {name: n for name, n in read.items() if n > 10 * COUNT} == {}
+
+
+def test_a_call_writes_its_delivery_once(stack, hookwell, db, redis):
+    redis.add_all("q", map(entry, range(COUNT)))
+    hookwell.drain(f"""
+        [endpoint q/e]
+        url = {stack.receiver().url}
+        secret_file = {stack.file("secret", WEBHOOK_SECRET)}
+        """)
+    await_statistics(db)
+    assert db.value("SELECT n_tup_upd FROM pg_stat_user_tables "
+                    "WHERE relname = 'deliveries'") == COUNT

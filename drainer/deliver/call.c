@@ -28,7 +28,6 @@ struct call *call_new(const PGresult *result, int row)
 
 void call_free(struct call *call)
 {
-    curl_slist_free_all(call->header_lines);
     arena_free(&call->arena);
     free(call);
 }
@@ -78,12 +77,16 @@ static bool has_header(const struct call *call, struct hw_str name)
     return false;
 }
 
-static void add_line(struct call *call, const char *line)
+/* Borrows the text, which curl_slist_append() would copy. */
+static void add_line(struct call *call, const char *text)
 {
-    call->header_lines = curl_slist_append(call->header_lines, line);
-    if (call->header_lines == NULL) {
-        abort(); /* out of memory */
+    struct curl_slist **end = &call->header_lines;
+
+    while (*end != NULL) {
+        end = &(*end)->next;
     }
+    *end = arena_alloc(&call->arena, sizeof(**end));
+    **end = (struct curl_slist){ .data = (char *) text };
 }
 
 /* The first of a name wins. An empty value keeps libcurl's own header out. */

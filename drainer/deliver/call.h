@@ -19,6 +19,7 @@ struct call {
     struct hw_str headers; /* a JSON object */
     struct hw_str body;
     struct arena arena;
+    int64_t start_by; /* monotonic; after it, the call is released instead */
 
     CURL *easy; /* while it runs */
     struct curl_slist *header_lines;
@@ -26,8 +27,6 @@ struct call {
     size_t response_bytes;
     char response[RESPONSE_KEPT_BYTES];
 };
-
-TAILQ_HEAD(calls, call);
 
 /* From a row of hookwell.lease(). */
 struct call *call_new(const PGresult *result, int row);

@@ -5,23 +5,22 @@
 /* As many as put a destination down: what is queued would only fail too. */
 enum { FAILURES_MAX = 5, CONNECTIONS_KEPT = 1024 };
 
+static void release(struct call *call)
+{
+    call->delivery.outcome = OUTCOME_RELEASED;
+    calls_move(&call->outlet->finished, &call->outlet->queued, call);
+}
+
 void outlet_release(struct outlet *outlet)
 {
-    struct call *call;
-
-    TAILQ_FOREACH (call, &outlet->queued, link) {
-        call->delivery.outcome = OUTCOME_RELEASED;
+    while (outlet->queued.count > 0) {
+        release(calls_first(&outlet->queued));
     }
-    TAILQ_CONCAT(&outlet->finished, &outlet->queued, link);
 }
 
 static void start(struct caller *caller, struct call *call)
 {
-    struct outlet *outlet = call->outlet;
-
-    TAILQ_REMOVE(&outlet->queued, call, link);
-    TAILQ_INSERT_TAIL(&outlet->running, call, link);
-    outlet->running_count++;
+    calls_move(&call->outlet->running, &call->outlet->queued, call);
     call->easy = caller->spare_count > 0
                      ? caller->spare_handles[--caller->spare_count]
                      : call_new_handle();
@@ -41,9 +40,7 @@ static void finish(struct caller *caller, struct call *call)
         caller->spare_handles, (caller->spare_count + 1) * sizeof(CURL *));
     caller->spare_handles[caller->spare_count++] = call->easy;
 
-    TAILQ_REMOVE(&outlet->running, call, link);
-    TAILQ_INSERT_TAIL(&outlet->finished, call, link);
-    outlet->running_count--;
+    calls_move(&outlet->finished, &outlet->running, call);
     outlet->failures = outcome == OUTCOME_DONE ? 0 : outlet->failures + 1;
     if (outlet->failures >= FAILURES_MAX || outcome == OUTCOME_POSTPONED) {
         outlet_release(outlet);
@@ -67,14 +64,17 @@ static bool turn_over(struct caller *caller)
         finished = true;
     }
     SLIST_FOREACH (outlet, &caller->outlets, link) {
-        if (!TAILQ_EMPTY(&outlet->queued)
-            && monotonic_ms() > outlet->lease_until) {
-            outlet_release(outlet);
-            finished = true;
-        }
-        while (!TAILQ_EMPTY(&outlet->queued)
-               && outlet->running_count < outlet->slots) {
-            start(caller, TAILQ_FIRST(&outlet->queued));
+        struct call *call;
+
+        while ((call = calls_first(&outlet->queued)) != NULL) {
+            if (monotonic_ms() > call->start_by) {
+                release(call);
+                finished = true;
+            } else if (outlet->running.count < outlet->slots) {
+                start(caller, call);
+            } else {
+                break;
+            }
         }
     }
     return finished;
@@ -130,9 +130,11 @@ void caller_stop(struct caller *caller)
     pthread_join(caller->thread, NULL);
 
     SLIST_FOREACH (outlet, &caller->outlets, link) {
-        while (!TAILQ_EMPTY(&outlet->running)) {
-            TAILQ_FIRST(&outlet->running)->delivery.outcome = OUTCOME_RELEASED;
-            finish(caller, TAILQ_FIRST(&outlet->running));
+        struct call *call;
+
+        while ((call = calls_first(&outlet->running)) != NULL) {
+            call->delivery.outcome = OUTCOME_RELEASED;
+            finish(caller, call);
         }
         outlet_release(outlet);
     }
@@ -146,9 +148,9 @@ void caller_stop(struct caller *caller)
 
 void caller_add(struct caller *caller, struct outlet *outlet)
 {
-    TAILQ_INIT(&outlet->queued);
-    TAILQ_INIT(&outlet->running);
-    TAILQ_INIT(&outlet->finished);
+    calls_init(&outlet->queued);
+    calls_init(&outlet->running);
+    calls_init(&outlet->finished);
     pthread_mutex_lock(&caller->lock);
     SLIST_INSERT_HEAD(&caller->outlets, outlet, link);
     pthread_mutex_unlock(&caller->lock);

@@ -6,7 +6,7 @@
 #ifndef DELIVER_CALLER_H
 #define DELIVER_CALLER_H
 
-#include "drainer/deliver/call.h"
+#include "drainer/deliver/calls.h"
 
 /* One endpoint's calls. The caller's lock guards it. */
 struct outlet {
@@ -14,10 +14,8 @@ struct outlet {
     struct calls queued;
     struct calls running;
     struct calls finished;
-    int running_count;
-    int slots;           /* how many may run */
-    int64_t lease_until; /* after this, another drainer may have them */
-    int failures;        /* in a row */
+    int slots;    /* how many may run */
+    int failures; /* in a row */
 };
 
 struct caller {

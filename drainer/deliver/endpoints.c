@@ -3,10 +3,10 @@
 #include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/deliver/caller.h"
+#include "drainer/deliver/tempo.h"
 
 enum {
     BODY_BYTES_MAX = 32 * 1024 * 1024, /* held for one endpoint */
-    QUICK_CALL_MS = 50,
     STOP_GRACE_MS = 10000,
 };
 
@@ -16,7 +16,7 @@ struct account {
     struct destination to;
     bool active;      /* on the agenda */
     int64_t ready_at; /* when the agenda has work for it */
-    int64_t renew_at;
+    int64_t dealt_at;
     int64_t rest_until;
     int failures;
     struct calls unsettled;
@@ -54,7 +54,7 @@ static struct account *account_of(struct clerk *clerk,
         }
     }
     account = arena_calloc(&clerk->arena, 1, sizeof(*account));
-    TAILQ_INIT(&account->unsettled);
+    calls_init(&account->unsettled);
     caller_add(&clerk->caller, &account->outlet);
     clerk->accounts = arena_grow(&clerk->arena, clerk->accounts, clerk->count,
                                  sizeof(struct account *));
@@ -90,31 +90,27 @@ static void keep_busy(struct exchange *exchange, const struct calls *calls)
 {
     const struct call *call;
 
-    TAILQ_FOREACH (call, calls, link) {
+    TAILQ_FOREACH (call, &calls->list, link) {
         array_add(&exchange->busy, call->delivery.id);
         exchange->bytes -= (int64_t) call->body.len;
     }
 }
 
-/*
- * An endpoint that answers quickly gets calls to spare, so that it need not
- * wait for Postgres between one call and the next.
- */
 static void plan(struct clerk *clerk, struct account *account,
                  struct exchange *exchange)
 {
-    const struct policy *policy = account->to.policy;
     struct deliveries *ended = &exchange->ended;
+    int64_t quick = 0;
     struct call *call;
 
     exchange->bytes = account->active ? BODY_BYTES_MAX : 0;
     pthread_mutex_lock(&clerk->caller.lock);
-    TAILQ_CONCAT(&account->unsettled, &account->outlet.finished, link);
+    calls_move_all(&account->unsettled, &account->outlet.finished);
     keep_busy(exchange, &account->outlet.queued);
     keep_busy(exchange, &account->outlet.running);
     pthread_mutex_unlock(&clerk->caller.lock);
 
-    TAILQ_FOREACH (call, &account->unsettled, link) {
+    TAILQ_FOREACH (call, &account->unsettled.list, link) {
         if (account->singly > 0 && ended->count > 0) {
             array_add(&exchange->busy, call->delivery.id);
             continue;
@@ -122,11 +118,10 @@ static void plan(struct clerk *clerk, struct account *account,
         ended->items = arena_grow(&exchange->arena, ended->items, ended->count,
                                   sizeof(struct delivery *));
         ended->items[ended->count++] = &call->delivery;
-        if (call->delivery.outcome == OUTCOME_DONE
-            && call->took_ms < QUICK_CALL_MS && policy->rate == 0) {
-            exchange->spare = min_i64(exchange->spare + 2, policy->batch_size);
-        }
+        quick += call->delivery.outcome == OUTCOME_DONE
+                 && tempo_is_quick(call->took_ms);
     }
+    exchange->spare = tempo_spare(quick, account->to.policy);
 }
 
 static PGresult *transact(struct clerk *clerk, const struct account *account,
@@ -157,58 +152,42 @@ static PGresult *transact(struct clerk *clerk, const struct account *account,
 }
 
 static void hand_over(struct clerk *clerk, struct account *account,
-                      const PGresult *leased, int64_t asked_at)
+                      const PGresult *leased)
 {
+    int64_t start_by =
+        tempo_start_by(account->dealt_at, monotonic_ms(), account->to.policy);
     struct outlet *outlet = &account->outlet;
-    struct calls fresh = TAILQ_HEAD_INITIALIZER(fresh);
+    struct calls fresh;
 
+    if (PQntuples(leased) == 0) {
+        return;
+    }
+    calls_init(&fresh);
     for (int i = 0; i < PQntuples(leased); i++) {
         struct call *call = call_new(leased, i);
 
         call->outlet = outlet;
         call->to = account->to;
-        if (call->delivery.outcome == OUTCOME_NONE) {
-            TAILQ_INSERT_TAIL(&fresh, call, link);
-        } else {
-            TAILQ_INSERT_TAIL(&account->unsettled, call, link);
-        }
+        call->start_by = start_by;
+        calls_add(call->delivery.outcome == OUTCOME_NONE ? &fresh
+                                                         : &account->unsettled,
+                  call);
     }
     pthread_mutex_lock(&clerk->caller.lock);
-    /* If the lease had lapsed, what it covered may be another's by now. */
-    if (monotonic_ms() > outlet->lease_until) {
-        outlet_release(outlet);
-    }
-    TAILQ_CONCAT(&outlet->queued, &fresh, link);
-    if (PQntuples(leased) > 0) {
-        outlet->slots = (int) db_int(leased, 0, PQnfields(leased) - 1);
-    }
-    outlet->lease_until = asked_at + account->to.policy->claim_after_ms;
+    calls_move_all(&outlet->queued, &fresh);
+    outlet->slots = (int) db_int(leased, 0, PQnfields(leased) - 1);
     pthread_mutex_unlock(&clerk->caller.lock);
     caller_wake(&clerk->caller);
-}
-
-/* Frees the first so many. */
-static void free_calls(struct calls *calls, size_t count)
-{
-    struct call *next = TAILQ_FIRST(calls);
-
-    for (; next != NULL && count > 0; count--) {
-        struct call *call = next;
-
-        next = TAILQ_NEXT(call, link);
-        TAILQ_REMOVE(calls, call, link);
-        call_free(call);
-    }
 }
 
 /* Some call's next job cannot be added, however often it is tried. */
 static void find_fault(struct account *account, const struct exchange *exchange,
                        const struct error *why)
 {
-    struct call *call = TAILQ_FIRST(&account->unsettled);
+    struct call *call = calls_first(&account->unsettled);
 
     if (sqlstate_in(why, SQLSTATE_RULES_DIFFER)) {
-        TAILQ_FOREACH (call, &account->unsettled, link) {
+        TAILQ_FOREACH (call, &account->unsettled.list, link) {
             if (call->delivery.chained) {
                 call->delivery =
                     (struct delivery){ .id = call->delivery.id,
@@ -238,11 +217,11 @@ static void deal(struct clerk *clerk, struct account *account)
     leased = transact(clerk, account, &exchange, &err);
     if (leased != NULL) {
         deliveries_report(clerk->drainer, &account->to, exchange.ended);
-        free_calls(&account->unsettled, exchange.ended.count);
+        calls_free(&account->unsettled, exchange.ended.count);
         account->singly -= account->singly > 0;
-        hand_over(clerk, account, leased, began);
         account->failures = 0;
-        account->renew_at = began + account->to.policy->claim_after_ms / 3;
+        account->dealt_at = began;
+        hand_over(clerk, account, leased);
         account->ready_at = INT64_MAX;
     } else {
         pool_report(clerk->drainer->pool, &subject, "cannot record calls",
@@ -263,24 +242,22 @@ static int64_t next_deal(struct clerk *clerk, struct account *account,
                          bool *busy)
 {
     struct outlet *outlet = &account->outlet;
-    int64_t at = INT64_MAX;
+    struct standing calls = { .dealt_at = account->dealt_at,
+                              .ready_at = account->ready_at };
 
     pthread_mutex_lock(&clerk->caller.lock);
     if (!account->active) {
         outlet_release(outlet);
-    } else if (TAILQ_EMPTY(&outlet->queued)
-               && outlet->running_count < account->to.policy->concurrency) {
-        at = account->ready_at;
+        calls.ready_at = INT64_MAX;
     }
-    if (outlet->running_count > 0 || !TAILQ_EMPTY(&outlet->queued)) {
-        *busy = true;
-        at = min_i64(at, account->renew_at);
-    }
-    if (!TAILQ_EMPTY(&outlet->finished) || !TAILQ_EMPTY(&account->unsettled)) {
-        at = 0;
-    }
+    calls.queued = outlet->queued.count;
+    calls.running = outlet->running.count;
+    calls.finished = outlet->finished.count + account->unsettled.count;
     pthread_mutex_unlock(&clerk->caller.lock);
-    return max_i64(at, account->rest_until);
+
+    *busy = *busy || calls.queued > 0 || calls.running > 0;
+    return max_i64(tempo_next_deal(&calls, account->to.policy),
+                   account->rest_until);
 }
 
 /* Returns how long to wait. *busy says whether any call is under way. */
@@ -322,7 +299,7 @@ static void wind_down(struct clerk *clerk, uint64_t *heard)
     }
     run_round(clerk, &busy);
     for (size_t i = 0; i < clerk->count; i++) {
-        free_calls(&clerk->accounts[i]->unsettled, SIZE_MAX);
+        calls_free(&clerk->accounts[i]->unsettled, SIZE_MAX);
     }
 }
 
@@ -341,10 +318,13 @@ void endpoints_run(struct worker *worker)
         return;
     }
     while (worker_runs(worker)) {
-        if (!busy || monotonic_ms() - clerk.agenda_at >= agenda_ms_min) {
+        int64_t wait_ms = clerk.agenda_at + agenda_ms_min - monotonic_ms();
+
+        if (!busy || wait_ms <= 0) {
             read_agenda(&clerk);
+            wait_ms = AGENDA_IDLE_MS;
         }
-        bell_wait(bell, &heard, run_round(&clerk, &busy));
+        bell_wait(bell, &heard, min_i64(wait_ms, run_round(&clerk, &busy)));
     }
     wind_down(&clerk, &heard);
     arena_free(&clerk.arena);

@@ -8,7 +8,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT t.queue, t.name, q.rules,
-           least(next.due, next.delayed) <= now() OR calling.holders <> '{}',
+           least(next.due, next.delayed) <= now() OR calling.ids <> '{}',
            CASE WHEN least(next.due, next.delayed) IS NOT NULL THEN
                ceil(1e3 * extract(epoch FROM greatest(
                    least(next.due, next.delayed), t.token_at, t.probe_at,
@@ -17,14 +17,14 @@ BEGIN
            t.down_since IS NOT NULL
     FROM hookwell.destinations t JOIN hookwell.queues q ON q.name = t.queue,
     LATERAL (SELECT ARRAY(
-        SELECT l.holder FROM hookwell.leases l
+        SELECT unnest(l.ids) FROM hookwell.leases l
         WHERE l.queue = t.queue AND l.destination = t.name
-          AND l.expires_at > now()) OFFSET 0) calling (holders),
+          AND l.expires_at > now()) OFFSET 0) calling (ids),
     LATERAL (SELECT
         (SELECT d.due_at FROM hookwell.deliveries d
          WHERE d.queue = t.queue AND d.destination = t.name
            AND d.state = 'waiting' AND NOT d.held
-           AND (d.holder IS NULL OR d.holder <> ALL (calling.holders))
+           AND d.id NOT IN (SELECT unnest(calling.ids))
          ORDER BY d.due_at LIMIT 1),
         (SELECT d.due_at FROM hookwell.deliveries d
          WHERE d.queue = t.queue AND d.destination = t.name
@@ -81,9 +81,9 @@ SELECT ctid AS address, * FROM hookwell.deliveries
 WHERE state = 'waiting' AND NOT held AND due_at <= statement_timestamp();
 
 -- Locks up to `wanted` due deliveries that are first in their lines, leaving
--- out those of other holders, and these busy ones.
+-- out these busy ones.
 CREATE FUNCTION hookwell.pick(q text, dest text, wanted integer,
-                              with_alone boolean, others bigint[], busy text[])
+                              with_alone boolean, busy text[])
 RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
     picked tid[];
@@ -95,7 +95,7 @@ BEGIN
         picked := ARRAY(
             SELECT address FROM hookwell.due
             WHERE queue = q AND destination = dest AND history = '[]'
-              AND holder IS NULL AND NOT alone
+              AND NOT alone AND id NOT IN (SELECT unnest(busy))
             ORDER BY due_at DESC LIMIT 1 FOR UPDATE SKIP LOCKED);
         IF picked <> '{}' THEN
             RETURN picked;
@@ -117,7 +117,6 @@ BEGIN
     RETURN ARRAY(
         SELECT address FROM hookwell.due
         WHERE queue = q AND destination = dest AND NOT alone
-          AND (holder IS NULL OR holder <> ALL (others))
           AND id NOT IN (SELECT unnest(busy))
         ORDER BY due_at LIMIT wanted FOR UPDATE SKIP LOCKED);
 END $$;
@@ -133,17 +132,20 @@ CREATE TYPE hookwell.claimed AS (
 
 CREATE FUNCTION hookwell.describe(q text, picked tid[])
 RETURNS SETOF hookwell.claimed LANGUAGE plpgsql AS $$
+DECLARE
+    any_jobs boolean := EXISTS (SELECT FROM hookwell.jobs);
 BEGIN
     RETURN QUERY
     SELECT d.id, d.key, d.attempts,
            CASE WHEN d.reserved THEN 'missing'
-                WHEN EXISTS (SELECT FROM hookwell.jobs j
-                             WHERE j.queue = q AND j.cancels = d.id OFFSET 0)
+                WHEN any_jobs AND EXISTS (
+                         SELECT FROM hookwell.jobs j
+                         WHERE j.queue = q AND j.cancels = d.id OFFSET 0)
                      AND d.history -> -1 ->> 'action' IS NULL
                      AND hookwell.is_cancelled(q, d.id) THEN 'cancelled'
                 ELSE 'run' END,
-           EXISTS (SELECT FROM hookwell.jobs j
-                   WHERE j.queue = q AND j.id = d.id OFFSET 0),
+           any_jobs AND EXISTS (SELECT FROM hookwell.jobs j
+                                WHERE j.queue = q AND j.id = d.id OFFSET 0),
            d.alone
     FROM unnest(picked) p,
     LATERAL (SELECT id, key, attempts, reserved, alone, history
@@ -165,7 +167,7 @@ BEGIN
     END IF;
     FOR slot IN 1 .. concurrency LOOP
         IF pg_try_advisory_xact_lock(x'686b7704'::int, hashtext(q) # slot) THEN
-            firsts := hookwell.pick(q, 'apply', wanted, with_alone, '{}', '{}');
+            firsts := hookwell.pick(q, 'apply', wanted, with_alone, '{}');
             EXIT;
         END IF;
     END LOOP;
@@ -187,59 +189,4 @@ BEGIN
                          AND d.key = first.key AND d.place > first.place
                        ORDER BY d.place LIMIT room FOR UPDATE) line) behind
         WHERE behind.ready LIMIT room));
-END $$;
-
--- Renews a drainer's lease on an endpoint, for the busy deliveries that it
--- has and for new ones: enough to fill the concurrency that others leave,
--- and `spare` more, within a budget of bytes.
-CREATE FUNCTION hookwell.lease(q text, dest text, me bigint, lease_ms bigint,
-                               busy text[], concurrency integer, spare integer,
-                               rate float8, bytes bigint)
-RETURNS TABLE (id text, key text, attempts integer, verdict text,
-               chained boolean, alone boolean, type text, headers text,
-               body bytea, slots integer)
-LANGUAGE plpgsql AS $$
-DECLARE
-    others bigint[];
-    taken  integer;
-    picked tid[] := '{}';
-BEGIN
-    PERFORM FROM hookwell.destinations
-    WHERE queue = q AND name = dest FOR UPDATE;
-    DELETE FROM hookwell.leases WHERE queue = q AND destination = dest
-        AND (holder = me OR expires_at < clock_timestamp());
-    SELECT coalesce(array_agg(l.holder), '{}'), coalesce(sum(l.slots), 0)
-    INTO others, taken FROM hookwell.leases l
-    WHERE l.queue = q AND l.destination = dest;
-
-    IF taken < concurrency AND bytes > 0 THEN
-        picked := hookwell.pick(q, dest, hookwell.admit(
-            q, dest, concurrency - taken + spare - cardinality(busy), rate),
-            false, others, busy);
-    END IF;
-    slots := least(greatest(concurrency - taken, 0),
-                   cardinality(busy) + cardinality(picked));
-    IF cardinality(busy) + cardinality(picked) > 0 THEN
-        INSERT INTO hookwell.leases VALUES
-            (q, dest, me, slots,
-             clock_timestamp() + lease_ms * interval '1 ms');
-    END IF;
-
-    RETURN QUERY
-    WITH fitting AS (
-        SELECT * FROM (
-            SELECT c.*, e.*,
-                   sum(length(e.body)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING
-                                             AND 1 PRECEDING) AS before
-            FROM hookwell.describe(q, picked) c LEFT JOIN LATERAL (
-                SELECT e.type, e.headers, e.body FROM hookwell.events e
-                WHERE e.queue = q AND e.id = c.id OFFSET 0) e ON true) sized
-        WHERE coalesce(before, 0) < bytes),
-    marked AS (
-        UPDATE hookwell.deliveries d SET holder = me
-        WHERE d.ctid = ANY (picked[:(SELECT count(*) FROM fitting)]))
-    SELECT f.id, f.key, f.attempts,
-           CASE WHEN f.body IS NULL THEN 'missing' ELSE f.verdict END,
-           f.chained, f.alone, f.type, f.headers::text, f.body, slots
-    FROM fitting f;
 END $$;

@@ -81,18 +81,22 @@ END $$;
 CREATE FUNCTION hookwell.withdraw(q text, dest text, ids text[])
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    keys text[];
+    locked tid[];
+    keys   text[];
 BEGIN
     PERFORM hookwell.lock_lines(q);
+    -- A statement of its own, so that the next sees any lease taken till now.
+    locked := ARRAY(
+        SELECT ctid FROM hookwell.deliveries
+        WHERE queue = q AND id = ANY (ids) AND destination = dest
+          AND state IN ('waiting', 'dead') FOR UPDATE SKIP LOCKED);
     WITH withdrawn AS (
         UPDATE hookwell.deliveries
         SET state = 'cancelled', finished_at = clock_timestamp(),
             place = NULL, held = false
-        WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM hookwell.deliveries
-            WHERE queue = q AND id = ANY (ids) AND destination = dest
-              AND state IN ('waiting', 'dead') AND holder IS NULL
-            FOR UPDATE SKIP LOCKED))
+        WHERE ctid = ANY (locked) AND id NOT IN (
+            SELECT unnest(l.ids) FROM hookwell.leases l
+            WHERE l.queue = q AND l.destination = dest)
         RETURNING key)
     SELECT array_agg(key) INTO keys FROM withdrawn;
     PERFORM hookwell.promote(q, dest, array_remove(keys, NULL));

@@ -202,10 +202,10 @@ BEGIN
             due_at = now() + interval '1 day'
         WHERE ctid = ANY (ARRAY(
             SELECT d.ctid FROM unnest(ids) given,
-            LATERAL (SELECT ctid, reserved, state, holder
+            LATERAL (SELECT ctid, reserved, state
                      FROM hookwell.deliveries WHERE queue = q AND id = given
                      OFFSET 0 FOR UPDATE SKIP LOCKED) d
-            WHERE d.reserved AND d.state <> 'cancelled' AND d.holder IS NULL));
+            WHERE d.reserved AND d.state <> 'cancelled'));
     END IF;
 END $$;
 

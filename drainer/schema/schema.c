@@ -4,8 +4,9 @@
 
 extern const char schema_tables_sql[], schema_queues_sql[], schema_store_sql[],
     schema_lines_sql[], schema_route_sql[], schema_claim_sql[],
-    schema_apply_sql[], schema_settle_sql[], schema_jobs_sql[],
-    schema_survey_sql[], schema_recover_sql[], schema_planner_sql[];
+    schema_lease_sql[], schema_apply_sql[], schema_settle_sql[],
+    schema_jobs_sql[], schema_survey_sql[], schema_recover_sql[],
+    schema_planner_sql[];
 
 static const struct {
     int version;
@@ -14,9 +15,10 @@ static const struct {
     { 1, schema_tables_sql },  { 1, schema_queues_sql },
     { 1, schema_store_sql },   { 1, schema_lines_sql },
     { 1, schema_route_sql },   { 1, schema_claim_sql },
-    { 1, schema_apply_sql },   { 1, schema_settle_sql },
-    { 1, schema_jobs_sql },    { 1, schema_survey_sql },
-    { 1, schema_recover_sql }, { 1, schema_planner_sql },
+    { 1, schema_lease_sql },   { 1, schema_apply_sql },
+    { 1, schema_settle_sql },  { 1, schema_jobs_sql },
+    { 1, schema_survey_sql },  { 1, schema_recover_sql },
+    { 1, schema_planner_sql },
 };
 
 void schema_script(int from, struct buffer *sql)

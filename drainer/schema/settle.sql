@@ -9,24 +9,24 @@ CREATE TYPE hookwell.result AS (
     id       text,
     outcome  text,  -- see enum outcome in drainer/deliver/delivery.h
     delay_ms bigint,
-    note     jsonb  -- for the history
+    note     jsonb, -- for the history
+    n        bigint -- its place among the results, from 1
 );
 
--- Updates a destination's health from these results, and says whether it is
--- down. Five events failing in a row put it down; one success brings it up.
+-- Updates a destination's health from so many successes and these other
+-- results. Five events failing in a row put it down; one success brings it up.
 -- An event that fails just as it did before says nothing new: otherwise five
 -- bad events would keep each other from ever dying.
-CREATE FUNCTION hookwell.judge(q text, dest text, results hookwell.result[])
+CREATE FUNCTION hookwell.judge(q text, dest text, done integer,
+                               results hookwell.result[])
 RETURNS hookwell.destinations LANGUAGE plpgsql AS $$
 DECLARE
     t        hookwell.destinations;
-    done     integer;
-    failures hookwell.result[];
+    failures hookwell.result[] := ARRAY(
+        SELECT r FROM unnest(results) r
+        WHERE outcome IN ('failed', 'postponed'));
     earlier  text[];
 BEGIN
-    SELECT count(*) FILTER (WHERE outcome = 'done'),
-           array_agg(r) FILTER (WHERE outcome IN ('failed', 'postponed'))
-    INTO done, failures FROM unnest(results) r;
     SELECT * INTO t FROM hookwell.destinations
     WHERE queue = q AND name = dest FOR UPDATE;
     earlier := t.failing;
@@ -68,7 +68,7 @@ BEGIN
     UPDATE hookwell.destinations
     SET failing = t.failing, down_since = t.down_since, probes = t.probes,
         probe_at = t.probe_at, delivered = delivered + done,
-        failed = failed + coalesce(cardinality(failures), 0),
+        failed = failed + cardinality(failures),
         last_failure = coalesce((failures[1]).note, last_failure),
         serial_until = CASE WHEN EXISTS (SELECT FROM unnest(results) r
                                          WHERE r.note ->> 'code' = '40P01')
@@ -78,16 +78,16 @@ BEGIN
 END $$;
 
 -- Records a result other than success. Returns the delivery, or null if it
--- is no longer the caller's.
-CREATE FUNCTION hookwell.settle_one(t hookwell.destinations, me bigint,
-                                    r hookwell.result, attempts_max integer)
+-- is finished already.
+CREATE FUNCTION hookwell.settle_one(t hookwell.destinations, r hookwell.result,
+                                    attempts_max integer)
 RETURNS hookwell.deliveries LANGUAGE plpgsql AS $$
 DECLARE
     d hookwell.deliveries;
 BEGIN
     SELECT * INTO d FROM hookwell.deliveries
     WHERE queue = t.queue AND id = r.id AND destination = t.name
-      AND finished_at IS NULL AND holder IS NOT DISTINCT FROM me FOR UPDATE;
+      AND finished_at IS NULL FOR UPDATE;
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
@@ -111,7 +111,7 @@ BEGIN
     END IF;
 
     UPDATE hookwell.deliveries
-    SET state = d.state, attempts = d.attempts, holder = NULL,
+    SET state = d.state, attempts = d.attempts,
         due_at = CASE WHEN d.state = 'waiting' AND r.delay_ms > 0
                       THEN clock_timestamp() + r.delay_ms * interval '1 ms'
                       ELSE due_at END,
@@ -130,49 +130,57 @@ BEGIN
 END $$;
 
 -- Records what became of claimed deliveries, and moves their lines on. `me`
--- is the holder, or null for row locks. Returns those that did not succeed,
--- each with its index.
+-- is the holder of their lease, or null for row locks. Returns those that did
+-- not succeed, each with its index.
 CREATE FUNCTION hookwell.settle(q text, dest text, me bigint,
                                 attempts_max integer, ids text[],
                                 outcomes text[], delays bigint[], notes jsonb[])
 RETURNS TABLE (index integer, dead boolean, down boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-    results hookwell.result[] := ARRAY(
-        SELECT r::hookwell.result FROM unnest(ids, outcomes, delays, notes) r);
+    own     text[];
+    results hookwell.result[];
     t       hookwell.destinations;
     d       hookwell.deliveries;
     result  hookwell.result;
     keys    text[];
     noted   jsonb;
 BEGIN
-    SELECT array_agg(id), jsonb_object_agg(id, note) FILTER (WHERE note NOTNULL)
-    INTO ids, noted FROM unnest(results) WHERE outcome = 'done';
+    IF me IS NOT NULL THEN
+        own := hookwell.leased(q, dest, me);
+    END IF;
+    SELECT coalesce(array_agg(id) FILTER (WHERE outcome = 'done'), '{}'),
+           jsonb_object_agg(id, note)
+               FILTER (WHERE outcome = 'done' AND note IS NOT NULL),
+           coalesce(array_agg(r::hookwell.result)
+               FILTER (WHERE outcome NOT IN ('done', 'released')), '{}')
+    INTO ids, noted, results
+    FROM unnest(ids, outcomes, delays, notes)
+        WITH ORDINALITY r (id, outcome, delay_ms, note, n)
+    WHERE me IS NULL OR id IN (SELECT unnest(own));
+
     WITH done AS (
         UPDATE hookwell.deliveries
         SET state = 'done', finished_at = clock_timestamp(), place = NULL,
-            held = false, holder = NULL, alone = false,
+            held = false, alone = false,
             history = CASE WHEN noted ? id
                            THEN hookwell.noted(history, noted -> id)
                            ELSE history END
         WHERE queue = q AND id = ANY (ids) AND destination = dest
-          AND finished_at IS NULL AND holder IS NOT DISTINCT FROM me
+          AND finished_at IS NULL
         RETURNING key)
     SELECT array_agg(key) FILTER (WHERE key IS NOT NULL) INTO keys FROM done;
 
-    t := hookwell.judge(q, dest, results);
-    index := 0;
+    t := hookwell.judge(q, dest, cardinality(ids), results);
     FOREACH result IN ARRAY results LOOP
-        IF result.outcome <> 'done' THEN
-            d := hookwell.settle_one(t, me, result, attempts_max);
-            IF d.id IS NOT NULL THEN
-                keys := array_remove(keys || d.key, NULL);
-                dead := d.state = 'dead';
-                down := t.down_since IS NOT NULL;
-                RETURN NEXT;
-            END IF;
+        d := hookwell.settle_one(t, result, attempts_max);
+        IF d.id IS NOT NULL THEN
+            keys := array_remove(keys || d.key, NULL);
+            index := result.n - 1;
+            dead := d.state = 'dead';
+            down := t.down_since IS NOT NULL;
+            RETURN NEXT;
         END IF;
-        index := index + 1;
     END LOOP;
     PERFORM hookwell.promote(q, dest, keys);
 END $$;

@@ -82,7 +82,6 @@ CREATE TABLE hookwell.deliveries (
     held        boolean NOT NULL DEFAULT false, -- not first in that line
     reserved    boolean NOT NULL DEFAULT false, -- its event is not stored yet
     alone       boolean NOT NULL DEFAULT false, -- shares no transaction
-    holder      bigint, -- the drainer that is calling an endpoint with it
     PRIMARY KEY (id, queue, destination) -- id first: no use for other searches
 ) WITH (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.02,
         autovacuum_vacuum_threshold = 10000);
@@ -145,16 +144,19 @@ CREATE TABLE hookwell.destinations (
     PRIMARY KEY (queue, name)
 ) WITH (fillfactor = 10);
 
--- A drainer's share of an endpoint's concurrency. While it lasts, no other
--- drainer takes the deliveries marked with its holder.
+-- A drainer's share of an endpoint's concurrency, and the deliveries that no
+-- other may take while it lasts. Listing them here costs one write, where
+-- marking them would cost one each.
 CREATE TABLE hookwell.leases (
     queue       text COLLATE "C" NOT NULL,
     destination text COLLATE "C" NOT NULL,
     holder      bigint NOT NULL,
     slots       integer NOT NULL,
     expires_at  timestamptz NOT NULL,
+    ids         text[] COLLATE "C" NOT NULL,
     PRIMARY KEY (queue, destination, holder)
 ) WITH (fillfactor = 10);
+ALTER TABLE hookwell.leases ALTER ids SET STORAGE EXTERNAL; -- not compressed
 
 -- The alerts that have been sent while Redis, their usual place, was out.
 CREATE TABLE hookwell.alerts (announced text NOT NULL);

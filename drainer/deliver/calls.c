@@ -1,0 +1,50 @@
+#include "drainer/deliver/calls.h"
+
+void calls_init(struct calls *calls)
+{
+    TAILQ_INIT(&calls->list);
+    calls->count = 0;
+}
+
+struct call *calls_first(const struct calls *calls)
+{
+    return TAILQ_FIRST(&calls->list);
+}
+
+void calls_add(struct calls *calls, struct call *call)
+{
+    TAILQ_INSERT_TAIL(&calls->list, call, link);
+    calls->count++;
+}
+
+static void take_out(struct calls *calls, struct call *call)
+{
+    TAILQ_REMOVE(&calls->list, call, link);
+    calls->count--;
+}
+
+void calls_move(struct calls *to, struct calls *from, struct call *call)
+{
+    take_out(from, call);
+    calls_add(to, call);
+}
+
+void calls_move_all(struct calls *to, struct calls *from)
+{
+    TAILQ_CONCAT(&to->list, &from->list, link);
+    to->count += from->count;
+    from->count = 0;
+}
+
+void calls_free(struct calls *calls, size_t count)
+{
+    struct call *next = calls_first(calls);
+
+    for (; next != NULL && count > 0; count--) {
+        struct call *call = next;
+
+        next = TAILQ_NEXT(call, link);
+        take_out(calls, call);
+        call_free(call);
+    }
+}
