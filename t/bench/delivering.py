@@ -15,24 +15,26 @@ JOBS_A_REQUEST = 500
 
 
 def deliver(stack: Stack, size: float, peer: bool = False,
-            stored: bool = False) -> Figures:
+            stored: bool = False, events: int = 60_000, body: int = 2048,
+            answer_after: float = 0, config: str = "") -> Figures:
     """From the first call to the last, of a backlog in Redis or `stored`."""
-    redis, sink = durable_redis(stack), Sink(stack)
-    count = scaled(30_000 if peer else 60_000, size)
+    redis, sink = durable_redis(stack), Sink(stack, answer_after)
+    count = scaled(events, size)
     if peer:
         port = stack.port()
         node(stack, "bull-in", port, redis)
-        load(port, n=count)
+        load(port, n=count, b=body)
         node(stack, "bull-call", sink.port, redis)
     else:
+        config = sink.config(config)
         hookwell = stack.hookwell(redis, database(stack, redis))
-        hookwell.drain(sink.config)
-        load(our_nginx(stack, redis).port, n=count)
+        hookwell.drain(config)
+        load(our_nginx(stack, redis).port, n=count, b=body)
         if stored:
             hookwell.run("pause", "q0/sink")
-            hookwell.drain(sink.config, timeout=600)
+            hookwell.drain(config, timeout=600)
             hookwell.run("resume", "q0/sink")
-        hookwell.start(config=sink.config)
+        hookwell.start(config=config)
     times = [when for when, _ in sink.calls(count)]
     return {"rate": count / (max(times) - min(times))}
 
@@ -48,7 +50,7 @@ def due_lag(stack: Stack, size: float, waiting: int = 0) -> Figures:
     db = database(stack, redis)
     edge = our_nginx(stack, redis,
                      verify="hookwell_verify none; hookwell_jobs on;")
-    stack.hookwell(redis, db).start(config=sink.config)
+    stack.hookwell(redis, db).start(config=sink.config())
     requests = int(waiting * size) // JOBS_A_REQUEST
     for _ in range(requests):
         _publish(edge, [{"type": "later", "payload": {}, "delay": "720h"}]

@@ -58,6 +58,15 @@ SHAPES: dict[str, tuple[str, dict[str, Any]]] = {
     "w8": ("8 workers", dict(workers=8, pace=5000)),
     "queues": ("100 queues", dict(queues=100, pace=5000)),
 }
+# The slow endpoint gets as many calls at a time from both sides.
+CALLS: dict[str, tuple[str, dict[str, Any]]] = {
+    "200b": ("200 B", dict(body=200)),
+    "64k": ("64 KB", dict(body=65536, events=5000)),
+    "backlog": ("a backlog of 600,000", dict(events=600_000)),
+    "keyed": ("1,000 keys in order", dict(config="key = json:/data/object/id")),
+    "slow": ("answered in 20 ms", dict(answer_after=0.02, events=20_000,
+                                       config="concurrency = 100")),
+}
 FAMILIES = {"github": "HMAC of the body", "standard-webhooks": "HMAC, base64",
             "twilio": "HMAC of URL and form", "mailgun": "signed fields",
             "adyen": "signed items", "qstash": "JWT", "gitlab": "token",
@@ -121,6 +130,10 @@ ROWS = DEFAULT + [
         trial(drain, refuse=True), DRAIN, ">= 0.5"),
     *(Row(f"far.{n}", f"Postgres 5 ms away, {n} drainers", "rate", AWAY[n],
           AWAY[n // 2], ">= 1.7") for n in (2, 4)),
+    *(Row(f"calls.{name}", f"Calling, {title}", "rate",
+          trial(deliver, stored=True, **shape),
+          trial(deliver, "BullMQ", peer=True, **shape))
+      for name, (title, shape) in CALLS.items()),
     Row("lag.apply", "202 to applied at 100/s, p99", "p99",
         trial(latency, rate=100, config=APPLY), None, "<= 50"),
     Row("lag.due", "Due to called, p99", "p99", trial(due_lag), None, "<= 100"),

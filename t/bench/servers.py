@@ -1,6 +1,6 @@
 """The servers of a trial, set up alike for Hookwell and for its peers."""
 
-import functools
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -88,27 +88,31 @@ def node(stack: Stack, role: str, port: int, redis: Redis,
 
 
 class Sink:
-    """An nginx that answers 200, and logs each call."""
+    """An nginx that answers 200, after so many seconds, and logs each call."""
 
-    def __init__(self, stack: Stack) -> None:
-        self._stack = stack
+    def __init__(self, stack: Stack, after: float = 0) -> None:
+        answer = (f"location / {{ content_by_lua_block {{ ngx.sleep({after}) }}"
+                  " }" if after else "return 200;")
         self._nginx = plain_nginx(
-            stack, "access_log calls calls buffer=1m flush=100ms; return 200;",
+            stack, f"access_log calls calls buffer=1m flush=100ms; {answer}",
             "log_format calls '$msec $http_webhook_id $http_hookwell_type';",
-            workers=1, build=None)
+            workers=1, build=None, modules=LUA_MODULES if after else [])
+        self._secret = stack.file("sink.secret", "whsec_" + "bench" * 8)
         self.port = self._nginx.port
 
-    @functools.cached_property
-    def config(self) -> str:
-        secret = self._stack.file("sink.secret", "whsec_" + "bench" * 8)
-        return (f"[queue q0]\n[endpoint q0/sink]\nurl = {self._nginx.url}/\n"
-                f"secret_file = {secret}\n")
+    def config(self, queue_settings: str = "") -> str:
+        return (f"[queue q0]\n{queue_settings}\n[endpoint q0/sink]\n"
+                f"url = {self._nginx.url}/\nsecret_file = {self._secret}\n")
 
     def calls(self, count: int) -> list[tuple[float, str]]:
         """Waits for that many events; returns each one's time and type."""
         log = self._nginx.dir / "calls"
-        eventually(lambda: log.read_bytes().count(b"\n") >= count, timeout=600,
-                   what="the calls")
+        # Only what is new is read, so that waiting takes no time from a trial.
+        with log.open("rb") as file:
+            seen = itertools.accumulate(iter(
+                lambda: file.read().count(b"\n"), None))
+            eventually(lambda: next(seen) >= count, timeout=600,
+                       what="the calls")
         lines = [line.split() for line in log.read_text().splitlines()]
         assert len({name for _, name, _ in lines}) == len(lines) == count
         return [(float(when), kind) for when, _, kind in lines]
