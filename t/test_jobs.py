@@ -87,6 +87,23 @@ def test_due_jobs_keep_their_order_while_paused(hookwell, db, publish):
     assert effects(db) == ["z0", "z1", "z2", "z3", "z4", "after"]
 
 
+def test_no_event_passes_a_crowd_of_due_jobs(hookwell, db, publish):
+    install_function(hookwell, db)
+    config = APPLY + "key = json:/k"
+    # As many as join their lines in one go, and two more.
+    publish([job(f"c{n}", payload={"k": n}, delay="1h") for n in range(10_000)])
+    publish([job(id, payload={"k": "x"}, delay="1h") for id in "ab"])
+    hookwell.drain(config)
+    hookwell.run("pause", "jobs/apply")
+    db.sql("UPDATE hookwell.deliveries SET due_at = due_at - interval '2 h'")
+    publish(job("after", payload={"k": "x"}))
+    hookwell.drain(config)
+    hookwell.run("resume", "jobs/apply")
+    hookwell.drain(config)
+    assert db.column("SELECT id FROM effects WHERE key = 'x' ORDER BY n") == [
+        "a", "b", "after"]
+
+
 def test_a_chain_runs_step_by_step(hookwell, db, publish):
     install_function(hookwell, db, FAILS)
     publish(b"""{"id": "c", "type": "t", "catch": {"type": "page"}, "then": [

@@ -46,17 +46,30 @@ BEGIN
     PERFORM hookwell.promote(q, dest, keys);
 END $$;
 
--- Delayed jobs that have come due join their lines.
-CREATE FUNCTION hookwell.join_due(q text, dest text) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE VIEW hookwell.joining AS
+SELECT * FROM hookwell.deliveries
+WHERE held AND place IS NULL AND due_at <= now();
+
+-- Delayed jobs that have come due join their lines: a crowd of them a part at
+-- a time, but all with these keys, whose lines others are about to join.
+CREATE FUNCTION hookwell.join_due(q text, dest text, keys text[] DEFAULT '{}')
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    joining text[] := ARRAY(
-        SELECT id FROM hookwell.deliveries
-        WHERE queue = q AND destination = dest AND held AND place IS NULL
-          AND due_at <= now() ORDER BY due_at, ticket LIMIT 10000);
+    most CONSTANT integer := 10000;
+    ids  text[] := ARRAY(
+        SELECT id FROM hookwell.joining WHERE queue = q AND destination = dest
+        ORDER BY due_at, ticket LIMIT most);
 BEGIN
-    IF joining <> '{}' THEN
-        PERFORM hookwell.line_up(q, dest, joining);
+    IF ids <> '{}' THEN
+        PERFORM hookwell.line_up(q, dest, ids);
+    END IF;
+    IF cardinality(ids) = most AND keys <> '{}' THEN
+        -- IS TRUE makes it a lookup in a hash table, rather than a join.
+        PERFORM hookwell.line_up(q, dest, ARRAY(
+            SELECT id FROM hookwell.joining
+            WHERE queue = q AND destination = dest
+              AND (key IN (SELECT unnest(keys))) IS TRUE
+            ORDER BY due_at, ticket));
     END IF;
 END $$;
 

@@ -10,7 +10,7 @@ DECLARE
 BEGIN
     IF cardinality(array_remove(keys, NULL)) > 0 THEN
         PERFORM hookwell.lock_lines(q);
-        PERFORM hookwell.join_due(q, name) FROM hookwell.destinations
+        PERFORM hookwell.join_due(q, name, keys) FROM hookwell.destinations
         WHERE queue = q;
     END IF;
     IF EXISTS (SELECT FROM hookwell.deliveries WHERE queue = q AND reserved)
