@@ -80,7 +80,7 @@ static bool read_delay(const struct object *o, int64_t *ms)
             && hw_duration_parse(text, ms))
            || refuse(o, DELAY,
                      "must be a duration in quotes, such as \"30s\", \"10m\" "
-                     "or \"90d\"");
+                     "or \"90d\", of at most 10,000 years");
 }
 
 static struct hw_str payload_of(const struct object *o)

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import queue
+import resource
 import signal
 import threading
 import time
@@ -129,7 +130,8 @@ def test_tls_is_verified(stack, hookwell, db, redis, endpoint):
 
 @pytest.mark.parametrize("status, header, least", [
     (429, lambda: "1", 1), (503, lambda: formatdate(time.time() + 3, True), 1),
-    (429, None, 0)], ids=["seconds", "date", "bare 429"])
+    (503, lambda: "0", 0), (503, lambda: formatdate(0, True), 0),
+    (429, None, 0)], ids=["seconds", "date", "zero", "past", "bare 429"])
 def test_being_told_to_wait_spends_nothing(stack, hookwell, db, redis,
                                            endpoint, status, header, least):
     def respond(call):
@@ -158,6 +160,41 @@ def test_an_outage_spends_nothing(stack, hookwell, db, redis, endpoint):
     eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),
                300)
     assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0
+
+
+def test_an_outage_amid_successes_spends_nothing(stack, hookwell, db, redis,
+                                                 endpoint):
+    receiver = stack.receiver(
+        lambda call: 200 if len(receiver.calls) < 700 else 503)
+    redis.add_all("q", map(entry, range(2000)))
+    drainer = hookwell.start(
+        config=endpoint(receiver, "concurrency = 1", backoff="1h"))
+    drainer.wait_log("the destination is down")
+    assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0
+
+
+def test_until_empty_gives_up_on_an_endpoint_that_is_down(stack, hookwell,
+                                                          redis, endpoint):
+    redis.add_all("q", map(entry, range(10)))
+    result = hookwell.drain(
+        endpoint(stack.receiver(lambda call: 503), backoff="1h"), check=False)
+    assert result.returncode == 1 and "q/crm is down" in result.stderr
+
+
+def test_calls_may_outnumber_the_soft_limit_on_files(stack, hookwell, redis,
+                                                     endpoint):
+    release = threading.Event()
+    receiver = stack.receiver(lambda call: release.wait(60) and 200)
+    redis.add_all("q", map(entry, range(300)))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        hookwell.start(config=endpoint(receiver,
+                                       "concurrency = 300\ntimeout = 1h"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    receiver.wait(300)
+    release.set()
 
 
 def test_a_long_call_is_made_once(stack, hookwell, db, redis, endpoint):
@@ -190,15 +227,15 @@ def test_a_killed_drainer_s_call_is_repeated(stack, hookwell, db, redis,
     assert (called(receiver), states(db)) == (["a", "a"], {"a": "done"})
 
 
-def lapsed(db):
+def overdue(db):
     return db.count("hookwell.leases WHERE expires_at < now()")
 
 
-def test_a_lapsed_lease_stands_until_taken(stack, hookwell, db, redis,
+def test_an_overdue_lease_stands_until_taken(stack, hookwell, db, redis,
                                            endpoint):
     def respond(call):
         drainer.signal(signal.SIGSTOP)
-        eventually(lambda: lapsed(db))
+        eventually(lambda: overdue(db))
         drainer.signal(signal.SIGCONT)
         return 200
 
@@ -209,6 +246,53 @@ def test_a_lapsed_lease_stands_until_taken(stack, hookwell, db, redis,
     eventually(lambda: states(db), {"a": "done"})
     assert called(receiver) == ["a"]
     assert db.count("hookwell.leases") == 0
+
+
+def test_the_first_back_from_an_outage_takes_no_call(stack, db, redis,
+                                                     endpoint):
+    release = threading.Event()
+    receiver = stack.receiver(lambda call: release.wait(60) and 200)
+    config = endpoint(receiver, "timeout = 1h\nclaim_after = 1h")
+    proxy = stack.proxy(db.server)
+    stack.hookwell(redis, proxy.url(db)).start(config=config)
+    redis.add_all("q", [entry("a")])
+    receiver.wait()
+    proxy.refusing = True
+    proxy.cut()
+    db.sql("UPDATE hookwell.leases SET expires_at = now() - interval '1 day'")
+
+    stack.hookwell(redis, db).start(config=config)
+    eventually(lambda: overdue(db), 0)
+    proxy.refusing = False
+    release.set()
+    eventually(lambda: states(db), {"a": "done"})
+    assert called(receiver) == ["a"]
+
+
+def test_a_delayed_request_leaves_the_lease_alone(stack, db, redis, endpoint):
+    answers = queue.Queue()
+    receiver = stack.receiver(lambda call: answers.get(timeout=60))
+    proxy = stack.proxy(db.server)
+    stack.hookwell(redis, proxy.url(db)).start(
+        config="timeout = 1s\n" + endpoint(receiver, "timeout = 1h"))
+    redis.add_all("q", [entry("a")])
+    receiver.wait()
+    trap = proxy.trap("freeze", b"hookwell.settle", before=True)
+    answers.put(200)
+    trap.wait()
+    # The drainer gives that connection up, and goes on with another.
+    eventually(lambda: states(db), {"a": "done"})
+    [waiting] = db.column("SELECT pid FROM pg_stat_activity "
+                          "WHERE state IN ('active', 'idle in transaction') "
+                          "AND now() - xact_start > '2 s'")
+    redis.add_all("q", [entry("b")])
+    receiver.wait(2)
+
+    db.sql("UPDATE hookwell.destinations SET paused = true")
+    proxy.thaw()
+    eventually(lambda: db.count("pg_stat_activity WHERE pid = %s", waiting), 0)
+    assert db.column("SELECT ids FROM hookwell.leases") == [["b"]]
+    answers.put(200)
 
 
 @pytest.mark.parametrize("late", [200, 500])

@@ -169,6 +169,18 @@ def test_a_refused_step_repeats_no_other_call(stack, hookwell, db, publish):
     assert (states(db)["j10"], len(receiver.calls)) == ("dead", 19 * 2 + 3)
 
 
+def test_a_step_whose_id_is_taken_fails_the_job_before_it(hookwell, db,
+                                                          publish):
+    install_function(hookwell, db)
+    publish([job("a:1"), job("a", then=[{"type": "t"}], catch={"type": "p"})])
+    hookwell.start(config=APPLY)
+    eventually(lambda: states(db),
+               {"a:1": "done", "a": "dead", "a:catch": "done"})
+    assert "the id of the next step, a:1" in db.value(
+        "SELECT history -> -1 ->> 'error' FROM hookwell.deliveries "
+        "WHERE id = 'a'")
+
+
 def test_a_job_that_nothing_takes_is_dead(stack, hookwell, db, publish):
     receiver = stack.receiver()
     publish(job("a", "unknown", catch={"type": "page"}))
@@ -208,25 +220,70 @@ def test_cancelling_a_running_job_stops_its_retries(stack, hookwell, db,
     assert len(receiver.calls) == 1
 
 
+def test_a_running_job_finishes_but_its_steps_are_cancelled(stack, hookwell,
+                                                            db, publish):
+    def respond(call):
+        publish({"cancel": "a"})
+        eventually(db.count, 2)
+        return 200
+
+    receiver = stack.receiver(respond)
+    publish(job("a", then=[{"type": "t"}] * 2))
+    hookwell.drain(endpoint(stack, "e", receiver))
+    assert states(db) == {"a": "done", "a:1": "cancelled"}
+    assert len(receiver.calls) == 1
+
+
+def test_cancel_finds_the_step_that_a_chain_has_reached(hookwell, db, publish):
+    install_function(hookwell, db)
+    publish([job("a", then=[{"type": "t"}, {"type": "t", "delay": "1h"}]),
+             job("a:3", delay="1h")])
+    hookwell.drain(APPLY)
+    publish({"cancel": "a"})
+    hookwell.drain(APPLY)
+    assert states(db) == {"a": "done", "a:1": "done", "a:2": "cancelled",
+                          "a:3": "waiting"}
+
+
+def test_a_running_step_is_not_retried_once_cancelled(stack, hookwell, db,
+                                                      publish):
+    def respond(call):
+        if call.headers["webhook-id"] == "a":
+            return 200
+        publish({"cancel": "a"})
+        eventually(db.count, 3)
+        return 500
+
+    receiver = stack.receiver(respond)
+    publish(job("a", then=[{"type": "t"}]))
+    hookwell.start(config=endpoint(stack, "e", receiver, "backoff = 10ms"))
+    receiver.wait()
+    eventually(lambda: states(db), {"a": "done", "a:1": "cancelled"})
+    assert len(receiver.calls) == 2
+
+
 def test_cancel_reaches_a_job_that_waits_for_a_slot(stack, hookwell, db,
                                                     publish):
     def respond(call):
         # Quick answers make the drainer lease more than it can call at once.
+        if cancelled or len(receiver.calls) % 10 > 0:
+            return 200
         waiting = set(db.value("SELECT ids FROM hookwell.leases")) - {
             each.headers["webhook-id"] for each in receiver.calls}
-        if waiting and not cancelled:
+        if waiting:
             cancelled.add(min(waiting))
             publish({"cancel": min(waiting)})
+            eventually(db.count, 201)
             eventually(lambda: db.count("hookwell.leases WHERE %s = ANY (ids)",
                                         min(waiting)), 0)
         return 200
 
     cancelled = set()
     receiver = stack.receiver(respond)
-    publish([job(f"j{n}") for n in range(100)])
+    publish([job(f"j{n}") for n in range(200)])
     hookwell.drain(endpoint(stack, "e", receiver, "concurrency = 1"))
     [id] = cancelled
-    assert (states(db)[id], len(receiver.calls)) == ("cancelled", 99)
+    assert (states(db)[id], len(receiver.calls)) == ("cancelled", 199)
 
 
 def test_a_batch_s_progress(hookwell, db, publish):

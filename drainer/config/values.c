@@ -382,7 +382,10 @@ int value_header_file(const struct value *value, void *field, struct error *err)
         return -1;
     }
     for (size_t i = 0; i < lines.count; i++) {
-        if (add_header(value->config, lines.items[i], field, err) != 0) {
+        bool comment = strchr("#;", lines.items[i][0]) != NULL;
+
+        if (!comment
+            && add_header(value->config, lines.items[i], field, err) != 0) {
             return -1;
         }
     }

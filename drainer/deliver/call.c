@@ -190,6 +190,7 @@ static void fail(struct call *call, const char *message, struct hw_text *note)
 static void honour_throttling(struct call *call, long status,
                               struct hw_text *note)
 {
+    struct curl_header *header;
     curl_off_t seconds = 0;
 
     curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &seconds);
@@ -198,7 +199,10 @@ static void honour_throttling(struct call *call, long status,
         call->delivery.delay_ms = seconds * 1000;
         hw_text_printf(note, ",\"retry_after\":%d", (int) seconds);
     }
-    if (seconds > 0 || status == 429) {
+    if (status == 429
+        || curl_easy_header(call->easy, "retry-after", 0, CURLH_HEADER, -1,
+                            &header)
+               == CURLHE_OK) {
         call->delivery.outcome = OUTCOME_POSTPONED;
     }
 }

@@ -34,6 +34,7 @@ struct clerk {
 
 /* What one transaction settles, keeps and asks for. */
 struct exchange {
+    int64_t began; /* monotonic, so it numbers the request too */
     struct deliveries ended;
     struct array busy;
     int64_t spare;
@@ -140,9 +141,9 @@ static PGresult *transact(struct clerk *clerk, const struct account *account,
         == 0) {
         db_send(db,
                 "SELECT * FROM hookwell.lease($1, $2, $3, $4, $5, $6, $7, $8,"
-                " $9)",
-                "ssiiaiifi", to->queue->name, to->name, clerk->drainer->holder,
-                to->policy->claim_after_ms, &exchange->busy,
+                " $9, $10)",
+                "ssiiiaiifi", to->queue->name, to->name, clerk->drainer->holder,
+                exchange->began, to->policy->claim_after_ms, &exchange->busy,
                 to->policy->concurrency, exchange->spare, to->policy->rate,
                 exchange->bytes);
         leased = db_commit(db, err);
@@ -208,8 +209,7 @@ static void deal(struct clerk *clerk, struct account *account)
     struct subject subject = { account->to.queue->name,
                                account->to.name,
                                { 0 } };
-    int64_t began = monotonic_ms();
-    struct exchange exchange = { 0 };
+    struct exchange exchange = { .began = monotonic_ms() };
     PGresult *leased;
     struct error err;
 
@@ -220,7 +220,7 @@ static void deal(struct clerk *clerk, struct account *account)
         calls_free(&account->unsettled, exchange.ended.count);
         account->singly -= account->singly > 0;
         account->failures = 0;
-        account->dealt_at = began;
+        account->dealt_at = exchange.began;
         hand_over(clerk, account, leased);
         account->ready_at = INT64_MAX;
     } else {
@@ -230,7 +230,8 @@ static void deal(struct clerk *clerk, struct account *account)
             || sqlstate_in(&err, SQLSTATE_RULES_DIFFER)) {
             find_fault(account, &exchange, &err);
         }
-        account->rest_until = began + backoff_ms(pause, ++account->failures);
+        account->rest_until =
+            exchange.began + backoff_ms(pause, ++account->failures);
     }
     PQclear(leased);
     buffer_free(&exchange.busy.text);

@@ -1,6 +1,7 @@
 #include "drainer/drain/drain.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "common/version.h"
 #include "drainer/db/sqlstate.h"
@@ -250,6 +251,17 @@ static int run(struct supervisor *self, bool until_empty, struct error *err)
     return drainer->aborted ? -1 : 0;
 }
 
+/* Each call needs a socket, and the usual soft limit is only 1,024. */
+static void allow_more_files(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
 int drain(const struct config_sources *sources, bool until_empty,
           struct error *err)
 {
@@ -262,6 +274,7 @@ int drain(const struct config_sources *sources, bool until_empty,
     sigaddset(&self.signals, SIGINT);
     sigaddset(&self.signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &self.signals, NULL);
+    allow_more_files();
 
     config = config_load(sources, err);
     if (config != NULL) {

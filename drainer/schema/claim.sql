@@ -8,7 +8,10 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT t.queue, t.name, q.rules,
-           least(next.due, next.delayed) <= now() OR calling.ids <> '{}',
+           least(next.due, next.delayed) <= now() OR calling.ids <> '{}'
+               -- What failed in an outage waits only for a probe.
+               OR t.down_since IS NOT NULL
+                  AND next.due <= now() + hookwell.probe_delay(t.probes),
            CASE WHEN least(next.due, next.delayed) IS NOT NULL THEN
                ceil(1e3 * extract(epoch FROM greatest(
                    least(next.due, next.delayed), t.token_at, t.probe_at,
@@ -132,24 +135,23 @@ CREATE TYPE hookwell.claimed AS (
 
 CREATE FUNCTION hookwell.describe(q text, picked tid[])
 RETURNS SETOF hookwell.claimed LANGUAGE plpgsql AS $$
-DECLARE
-    any_jobs boolean := EXISTS (SELECT FROM hookwell.jobs);
 BEGIN
     RETURN QUERY
     SELECT d.id, d.key, d.attempts,
            CASE WHEN d.reserved THEN 'missing'
-                WHEN any_jobs AND EXISTS (
-                         SELECT FROM hookwell.jobs j
-                         WHERE j.queue = q AND j.cancels = d.id OFFSET 0)
+                WHEN EXISTS (
+                         SELECT FROM (VALUES (d.id), (job.root)) named (id),
+                         LATERAL (SELECT FROM hookwell.jobs j WHERE j.queue = q
+                                  AND j.cancels = named.id OFFSET 0) j)
                      AND d.history -> -1 ->> 'action' IS NULL
                      AND hookwell.is_cancelled(q, d.id) THEN 'cancelled'
                 ELSE 'run' END,
-           any_jobs AND EXISTS (SELECT FROM hookwell.jobs j
-                                WHERE j.queue = q AND j.id = d.id OFFSET 0),
-           d.alone
+           job.id IS NOT NULL, d.alone
     FROM unnest(picked) p,
     LATERAL (SELECT id, key, attempts, reserved, alone, history
-             FROM hookwell.deliveries WHERE ctid = p OFFSET 0) d;
+             FROM hookwell.deliveries WHERE ctid = p OFFSET 0) d
+    LEFT JOIN LATERAL (SELECT j.id, j.root FROM hookwell.jobs j
+                       WHERE j.queue = q AND j.id = d.id OFFSET 0) job ON true;
 END $$;
 
 -- Claims a batch for apply, by row locks that last as long as the transaction

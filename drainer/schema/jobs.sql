@@ -1,15 +1,18 @@
--- Whether a cancellation came after this job did. The two may have been
--- stored in either order.
+-- Whether a cancellation of this job, or of the one whose step it is, came
+-- after it did. The two may have been stored in either order.
 CREATE FUNCTION hookwell.is_cancelled(q text, job text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM hookwell.jobs j
-        WHERE j.queue = q AND j.cancels = is_cancelled.job
-          AND (SELECT received_at FROM hookwell.events
+        SELECT FROM (SELECT is_cancelled.job UNION ALL
+                     SELECT root FROM hookwell.jobs
+                     WHERE queue = q AND id = is_cancelled.job) named (id),
+        LATERAL (SELECT id FROM hookwell.jobs
+                 WHERE queue = q AND cancels = named.id OFFSET 0) j
+        WHERE (SELECT received_at FROM hookwell.events
                WHERE queue = q AND id = j.id)
            >= (SELECT received_at FROM hookwell.events
-               WHERE queue = q AND id = j.cancels));
+               WHERE queue = q AND id = is_cancelled.job));
 END $$;
 
 -- The rest of storing jobs, once they are routed. Each comes with its `job`
@@ -34,13 +37,19 @@ BEGIN
 
     -- One that is being run just now is withdrawn when it is next claimed.
     PERFORM hookwell.withdraw(q, d.destination, array_agg(d.id))
-    FROM (SELECT coalesce(job ->> 'cancel', id) AS id
-          FROM unnest(ids, jobs) e (id, job)) named,
+    FROM (SELECT coalesce(job ->> 'cancel', id), job ->> 'root'
+          FROM unnest(ids, jobs) e (id, job)
+          UNION ALL
+          SELECT step.id, step.root FROM unnest(jobs) e (job),
+          LATERAL (SELECT id, root FROM hookwell.jobs
+                   WHERE queue = q AND root = e.job ->> 'cancel' OFFSET 0) step
+         ) named (id, root),
     LATERAL (SELECT id, destination FROM hookwell.deliveries
              WHERE queue = q AND id = named.id AND finished_at IS NULL
              OFFSET 0) d
-    WHERE EXISTS (SELECT FROM hookwell.jobs
-                  WHERE queue = q AND cancels = named.id OFFSET 0)
+    WHERE EXISTS (SELECT FROM (VALUES (named.id), (named.root)) either (id),
+                  LATERAL (SELECT FROM hookwell.jobs WHERE queue = q
+                           AND cancels = either.id OFFSET 0) j OFFSET 0)
       AND hookwell.is_cancelled(q, d.id)
     GROUP BY d.destination;
 END $$;
@@ -53,7 +62,7 @@ RETURNS TABLE (id text, type text, headers text, job text, body text,
 LANGUAGE plpgsql AS $$
 DECLARE
     ended hookwell.jobs;
-    root  text;
+    first text;
     step  jsonb;
     next  jsonb;
     state text[];
@@ -67,22 +76,31 @@ BEGIN
     LOOP
         state := ARRAY(SELECT DISTINCT d.state FROM hookwell.deliveries d
                        WHERE d.queue = q AND d.id = ended.id);
-        root := coalesce(ended.job ->> 'root', ended.id);
+        first := coalesce(ended.root, ended.id);
         IF state = '{done}' THEN
             DELETE FROM hookwell.jobs j WHERE j.queue = q AND j.id = ended.id;
             step := ended.job -> 'then' -> 0;
             next := (ended.job - 'at') #- '{then,0}' || jsonb_build_object(
-                'root', root,
+                'root', first,
                 'step', coalesce((ended.job ->> 'step')::numeric, 0) + 1);
-            id := root || ':' || (next ->> 'step');
+            id := first || ':' || (next ->> 'step');
         ELSIF 'dead' = ANY (state) THEN
             step := ended.job -> 'catch';
-            next := ended.job - '{at,then,catch}'::text[];
-            id := root || ':catch';
+            next := ended.job - '{at,then,catch,root}'::text[];
+            id := first || ':catch';
         ELSE
             CONTINUE;
         END IF;
         CONTINUE WHEN step IS NULL;
+
+        -- It would pass for a duplicate, and end the chain unseen.
+        IF state = '{done}' AND EXISTS (
+            SELECT FROM hookwell.events e
+            WHERE e.queue = q AND e.id = next_steps.id) THEN
+            RAISE unique_violation USING MESSAGE = format(
+                'another event has the id of the next step, %s: '
+                'publish the chain under another id', id);
+        END IF;
 
         IF step ? 'delay' THEN
             next := next || jsonb_build_object('at', (step ->> 'delay')::numeric

@@ -1,6 +1,5 @@
 -- Leases. A call can outlast any transaction, so a drainer claims an
--- endpoint's deliveries by listing them in its lease, which it renews. One
--- that lapses still stands, until other drainers take what it lists.
+-- endpoint's deliveries by listing them in its lease, which it renews.
 
 -- The deliveries that this drainer may settle. The lock keeps that true.
 CREATE FUNCTION hookwell.leased(q text, dest text, me bigint) RETURNS text[]
@@ -12,27 +11,30 @@ BEGIN
                  WHERE queue = q AND destination = dest AND holder = me);
 END $$;
 
--- Takes what this drainer has just leased from those that let theirs lapse.
-CREATE FUNCTION hookwell.take_over(q text, dest text, me bigint) RETURNS void
-LANGUAGE plpgsql AS $$
+-- The leases of other drainers, less those that have lapsed. The last part of
+-- a lease, its grace, runs only from when another drainer finds it overdue:
+-- otherwise the first one back from an outage would take everyone's calls.
+CREATE FUNCTION hookwell.rivals(q text, dest text, me bigint)
+RETURNS SETOF hookwell.leases LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE hookwell.leases
-    SET ids = ARRAY(SELECT unnest(ids) EXCEPT
-                    SELECT unnest(hookwell.leased(q, dest, me)))
-    WHERE queue = q AND destination = dest AND holder <> me
-      AND expires_at < clock_timestamp();
-    -- After a day, what is left can only be deliveries that were deleted.
     DELETE FROM hookwell.leases
-    WHERE queue = q AND destination = dest AND expires_at < clock_timestamp()
-      AND (ids = '{}' OR expires_at < now() - interval '1 day');
+    WHERE queue = q AND destination = dest AND holder <> me
+      AND expires_at < clock_timestamp() AND grace IS NULL;
+    UPDATE hookwell.leases
+    SET expires_at = clock_timestamp() + grace, grace = NULL
+    WHERE queue = q AND destination = dest AND holder <> me
+      AND expires_at < clock_timestamp() AND grace IS NOT NULL;
+    RETURN QUERY SELECT * FROM hookwell.leases
+    WHERE queue = q AND destination = dest AND holder <> me;
 END $$;
 
 -- Renews a drainer's lease, for the busy deliveries that are still its own
 -- and for new ones: enough to fill the concurrency that others leave, and
--- `spare` more, within a budget of bytes.
-CREATE FUNCTION hookwell.lease(q text, dest text, me bigint, lease_ms bigint,
-                               busy text[], concurrency integer, spare integer,
-                               rate float8, bytes bigint)
+-- `spare` more, within a budget of bytes. `nth` grows with each request.
+CREATE FUNCTION hookwell.lease(q text, dest text, me bigint, nth bigint,
+                               lease_ms bigint, busy text[],
+                               concurrency integer, spare integer, rate float8,
+                               bytes bigint)
 RETURNS TABLE (id text, key text, attempts integer, verdict text,
                chained boolean, alone boolean, type text, headers text,
                body bytea, slots integer)
@@ -40,21 +42,19 @@ LANGUAGE plpgsql AS $$
 DECLARE
     kept   text[] := ARRAY(SELECT unnest(busy) INTERSECT
                            SELECT unnest(hookwell.leased(q, dest, me)));
-    other  hookwell.leases;
+    third  interval := lease_ms * interval '1 ms' / 3;
+    rival  hookwell.leases;
     barred text[] := busy;
-    lapsed boolean := false;
     picked tid[] := '{}';
 BEGIN
-    FOR other IN
-        SELECT * FROM hookwell.leases
-        WHERE queue = q AND destination = dest AND holder <> me
-    LOOP
-        IF other.expires_at < clock_timestamp() THEN
-            lapsed := true;
-        ELSE
-            barred := barred || other.ids;
-            concurrency := greatest(concurrency - other.slots, 0);
-        END IF;
+    -- The network delayed this request until its sender gave up and went on.
+    IF nth < (SELECT request FROM hookwell.leases
+              WHERE queue = q AND destination = dest AND holder = me) THEN
+        RAISE SQLSTATE '40001' USING MESSAGE = 'a later request came first';
+    END IF;
+    FOR rival IN SELECT * FROM hookwell.rivals(q, dest, me) LOOP
+        barred := barred || rival.ids;
+        concurrency := greatest(concurrency - rival.slots, 0);
     END LOOP;
 
     IF concurrency > 0 AND bytes > 0 THEN
@@ -81,16 +81,14 @@ BEGIN
         WHERE coalesce(before, 0) < bytes),
     renewed AS (
         INSERT INTO hookwell.leases VALUES
-            (q, dest, me, slots, clock_timestamp() + lease_ms * interval '1 ms',
+            (q, dest, me, nth, slots, clock_timestamp() + 2 * third, third,
              kept || ARRAY(SELECT f.id FROM fitting f))
         ON CONFLICT (queue, destination, holder) DO UPDATE
-            SET slots = excluded.slots, expires_at = excluded.expires_at,
+            SET request = excluded.request, slots = excluded.slots,
+                expires_at = excluded.expires_at, grace = excluded.grace,
                 ids = excluded.ids)
     SELECT f.id, f.key, f.attempts,
            CASE WHEN f.body IS NULL THEN 'missing' ELSE f.verdict END,
            f.chained, f.alone, f.type, f.headers::text, f.body, slots
     FROM fitting f;
-    IF lapsed THEN
-        PERFORM hookwell.take_over(q, dest, me);
-    END IF;
 END $$;

@@ -50,8 +50,8 @@ CREATE VIEW hookwell.joining AS
 SELECT * FROM hookwell.deliveries
 WHERE held AND place IS NULL AND due_at <= now();
 
--- Delayed jobs that have come due join their lines: a crowd of them a part at
--- a time, but all with these keys, whose lines others are about to join.
+-- Delayed jobs that have come due join their lines. A crowd of them joins a
+-- part at a time, and so do those with these keys, which others will follow.
 CREATE FUNCTION hookwell.join_due(q text, dest text, keys text[] DEFAULT '{}')
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -69,7 +69,7 @@ BEGIN
             SELECT id FROM hookwell.joining
             WHERE queue = q AND destination = dest
               AND (key IN (SELECT unnest(keys))) IS TRUE
-            ORDER BY due_at, ticket));
+            ORDER BY due_at, ticket LIMIT most));
     END IF;
 END $$;
 

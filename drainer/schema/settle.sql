@@ -13,12 +13,12 @@ CREATE TYPE hookwell.result AS (
     n        bigint -- its place among the results, from 1
 );
 
--- Updates a destination's health from so many successes and these other
--- results. Five events failing in a row put it down; one success brings it up.
--- An event that fails just as it did before says nothing new: otherwise five
--- bad events would keep each other from ever dying.
+-- Updates a destination's health from so many successes, the last of them at
+-- this place among the other results. Five events failing in a row put it
+-- down; one success brings it up. An event that fails just as it did before
+-- says nothing new: otherwise five bad events would keep each other from dying.
 CREATE FUNCTION hookwell.judge(q text, dest text, done integer,
-                               results hookwell.result[])
+                               last_done bigint, results hookwell.result[])
 RETURNS hookwell.destinations LANGUAGE plpgsql AS $$
 DECLARE
     t        hookwell.destinations;
@@ -29,17 +29,18 @@ DECLARE
 BEGIN
     SELECT * INTO t FROM hookwell.destinations
     WHERE queue = q AND name = dest FOR UPDATE;
-    earlier := t.failing;
 
     IF done > 0 THEN
         t.failing := '{}';
         t.down_since := NULL;
         t.probe_at := NULL;
         t.probes := 0;
-    ELSIF t.down_since IS NULL THEN
+    END IF;
+    IF t.down_since IS NULL AND failures <> '{}' THEN
+        earlier := t.failing;
         t.failing := earlier || ARRAY(
             SELECT r.id FROM unnest(failures) r
-            WHERE r.id <> ALL (earlier) AND NOT coalesce(
+            WHERE r.n > last_done AND r.id <> ALL (earlier) AND NOT coalesce(
                 (SELECT history -> -1 FROM hookwell.deliveries
                  WHERE queue = q AND id = r.id AND destination = dest)
                 @> (r.note - '{error,response,retry_after}'::text[]), false)
@@ -138,23 +139,25 @@ CREATE FUNCTION hookwell.settle(q text, dest text, me bigint,
 RETURNS TABLE (index integer, dead boolean, down boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-    own     text[];
-    results hookwell.result[];
-    t       hookwell.destinations;
-    d       hookwell.deliveries;
-    result  hookwell.result;
-    keys    text[];
-    noted   jsonb;
+    own       text[];
+    last_done bigint;
+    results   hookwell.result[];
+    t         hookwell.destinations;
+    d         hookwell.deliveries;
+    result    hookwell.result;
+    keys      text[];
+    noted     jsonb;
 BEGIN
     IF me IS NOT NULL THEN
         own := hookwell.leased(q, dest, me);
     END IF;
     SELECT coalesce(array_agg(id) FILTER (WHERE outcome = 'done'), '{}'),
+           coalesce(max(n) FILTER (WHERE outcome = 'done'), 0),
            jsonb_object_agg(id, note)
                FILTER (WHERE outcome = 'done' AND note IS NOT NULL),
            coalesce(array_agg(r::hookwell.result)
                FILTER (WHERE outcome NOT IN ('done', 'released')), '{}')
-    INTO ids, noted, results
+    INTO ids, last_done, noted, results
     FROM unnest(ids, outcomes, delays, notes)
         WITH ORDINALITY r (id, outcome, delay_ms, note, n)
     WHERE me IS NULL OR id IN (SELECT unnest(own));
@@ -171,16 +174,21 @@ BEGIN
         RETURNING key)
     SELECT array_agg(key) FILTER (WHERE key IS NOT NULL) INTO keys FROM done;
 
-    t := hookwell.judge(q, dest, cardinality(ids), results);
+    -- Calls come in the order that they ended. The run of apply that succeeds
+    -- is the last of its batch.
+    IF me IS NULL AND last_done > 0 THEN
+        last_done := cardinality(outcomes);
+    END IF;
+    t := hookwell.judge(q, dest, cardinality(ids), last_done, results);
     FOREACH result IN ARRAY results LOOP
         d := hookwell.settle_one(t, result, attempts_max);
         IF d.id IS NOT NULL THEN
-            keys := array_remove(keys || d.key, NULL);
+            keys := keys || d.key;
             index := result.n - 1;
             dead := d.state = 'dead';
             down := t.down_since IS NOT NULL;
             RETURN NEXT;
         END IF;
     END LOOP;
-    PERFORM hookwell.promote(q, dest, keys);
+    PERFORM hookwell.promote(q, dest, array_remove(keys, NULL));
 END $$;

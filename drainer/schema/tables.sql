@@ -103,16 +103,18 @@ CREATE INDEX deliveries_dead
 CREATE INDEX deliveries_reserved ON hookwell.deliveries (queue)
     WHERE reserved;
 
--- Jobs that have steps still to come, or that cancel another job.
+-- Jobs that are part of a chain, or that cancel another job.
 CREATE TABLE hookwell.jobs (
     queue   text COLLATE "C" NOT NULL,
     id      text COLLATE "C" NOT NULL,
     job     jsonb NOT NULL,
     cancels text COLLATE "C" GENERATED ALWAYS AS (job ->> 'cancel') STORED,
+    root    text COLLATE "C" GENERATED ALWAYS AS (job ->> 'root') STORED,
     PRIMARY KEY (id, queue)
 );
 CREATE INDEX jobs_cancels ON hookwell.jobs (cancels, queue)
     WHERE cancels IS NOT NULL;
+CREATE INDEX jobs_root ON hookwell.jobs (root, queue) WHERE root IS NOT NULL;
 
 CREATE TABLE hookwell.schedules (
     name      text PRIMARY KEY,
@@ -151,8 +153,10 @@ CREATE TABLE hookwell.leases (
     queue       text COLLATE "C" NOT NULL,
     destination text COLLATE "C" NOT NULL,
     holder      bigint NOT NULL,
+    request     bigint NOT NULL, -- the number of the one that wrote this
     slots       integer NOT NULL,
     expires_at  timestamptz NOT NULL,
+    grace       interval, -- still to be added, once it is found overdue
     ids         text[] COLLATE "C" NOT NULL,
     PRIMARY KEY (queue, destination, holder)
 ) WITH (fillfactor = 10);

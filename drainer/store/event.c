@@ -98,7 +98,7 @@ static bool are_steps(struct hw_str array)
 static int read_job(struct event *event, struct hw_str job,
                     const struct hw_pool *pool, struct error *err)
 {
-    enum { AT, BATCH, THEN, CATCH, CANCEL, STEP, MEMBERS };
+    enum { AT, BATCH, THEN, CATCH, CANCEL, STEP, ROOT, MEMBERS };
     struct hw_json_find finds[MEMBERS] = {
         [AT] = { .pointer = HW_LITERAL("/at") },
         [BATCH] = { .pointer = HW_LITERAL("/batch") },
@@ -106,6 +106,7 @@ static int read_job(struct event *event, struct hw_str job,
         [CATCH] = { .pointer = HW_LITERAL("/catch") },
         [CANCEL] = { .pointer = HW_LITERAL("/cancel") },
         [STEP] = { .pointer = HW_LITERAL("/step") },
+        [ROOT] = { .pointer = HW_LITERAL("/root") },
     };
     struct hw_str object = object_of(job, finds, MEMBERS, pool);
     struct hw_str at = finds[AT].value;
@@ -124,7 +125,8 @@ static int read_job(struct event *event, struct hw_str job,
     event->is_job = true;
     event->job_batch = name_of(decoded(finds[BATCH].value, pool), pool);
     event->cancels = hw_json_is(finds[CANCEL].value, '"');
-    if (event->cancels || finds[CATCH].value.data != NULL
+    if (event->cancels || finds[ROOT].value.data != NULL
+        || finds[CATCH].value.data != NULL
         || hw_json_get(finds[THEN].value, "/0").data != NULL) {
         event->sequel = object;
     }
