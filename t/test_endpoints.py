@@ -7,6 +7,8 @@ import resource
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from email.utils import formatdate
 
 import pytest
@@ -103,8 +105,9 @@ def test_fan_out_by_type_past_a_hung_endpoint(stack, hookwell, db, redis,
     (Answer(500, body=b"x" * (3 << 20)), {"status": 500,
                                           "response": "x" * 256}),
     (Answer(302, {"Location": "/elsewhere"}), {"status": 302}),
+    (Answer(400, {"Retry-After": "0"}), {"status": 400}),
     (None, {"code": "curl 52"}),
-], ids=["error", "redirect", "hangs up"])
+], ids=["error", "redirect", "no wait", "hangs up"])
 def test_failures_end_dead(stack, hookwell, db, redis, endpoint, answer, note):
     receiver = stack.receiver(lambda call: answer)
     redis.add_all("q", [entry("a")])
@@ -248,6 +251,28 @@ def test_an_overdue_lease_stands_until_taken(stack, hookwell, db, redis,
     assert db.count("hookwell.leases") == 0
 
 
+@pytest.mark.parametrize("build", [None, "pg18"])
+def test_idle_drainers_take_turns_to_lease(stack, redis, endpoint, build):
+    db = stack.postgres(build=build).database()
+    hookwell = stack.hookwell(redis, db)
+    receiver = stack.receiver()
+    hookwell.drain(endpoint(receiver))
+    hookwell.run("pause", "q/crm")
+    redis.add_all("q", [entry("a")])
+    hookwell.drain(endpoint(receiver))
+    hookwell.run("resume", "q/crm")
+
+    lease = ("SELECT id FROM hookwell.lease('q', 'crm', %s, 1, 3600000, '{}', "
+             "32, 0, 0, 1000)")
+    with closing(db.connect()) as first, ThreadPoolExecutor() as pool:
+        cursor = first.cursor()
+        cursor.execute(lease, [1])
+        second = pool.submit(db.column, lease, 2)
+        eventually(lambda: db.count("pg_locks WHERE NOT granted"))
+        first.commit()
+        assert (cursor.fetchall(), second.result()) == ([("a",)], [])
+
+
 def test_the_first_back_from_an_outage_takes_no_call(stack, db, redis,
                                                      endpoint):
     release = threading.Event()
@@ -282,9 +307,9 @@ def test_a_delayed_request_leaves_the_lease_alone(stack, db, redis, endpoint):
     trap.wait()
     # The drainer gives that connection up, and goes on with another.
     eventually(lambda: states(db), {"a": "done"})
-    [waiting] = db.column("SELECT pid FROM pg_stat_activity "
-                          "WHERE state IN ('active', 'idle in transaction') "
-                          "AND now() - xact_start > '2 s'")
+    waiting = eventually(lambda: db.value(
+        "SELECT pid FROM pg_stat_activity WHERE datname = current_database() "
+        "AND now() - xact_start > '2 s'"))
     redis.add_all("q", [entry("b")])
     receiver.wait(2)
 

@@ -286,6 +286,22 @@ def test_cancel_reaches_a_job_that_waits_for_a_slot(stack, hookwell, db,
     assert (states(db)[id], len(receiver.calls)) == ("cancelled", 199)
 
 
+def test_keep_spares_a_chain_and_its_cancellation(hookwell, db, publish):
+    def prune():
+        db.sql("SELECT hookwell.prune('jobs', now(), 0)")
+        return db.column("SELECT CASE type WHEN 'cancel' THEN type ELSE id END "
+                         "FROM hookwell.events ORDER BY seq")
+
+    install_function(hookwell, db, FAILS)
+    publish([job("a", then=[{"type": "t"}, {"type": "bad"}]), job("b")])
+    hookwell.drain(APPLY + "attempts = 1")
+    publish({"cancel": "a"})
+    hookwell.drain(APPLY)
+    assert prune() == ["a", "a:2", "cancel"]
+    db.sql("SELECT hookwell.drop_dead('jobs', 'apply', '{a:2}')")
+    assert [prune() for _ in range(3)] == [["a", "cancel"], ["cancel"], []]
+
+
 def test_a_batch_s_progress(hookwell, db, publish):
     install_function(hookwell, db, FAILS)
     reply = publish([job("a"), job("b", "bad"), {"type": "t", "delay": "1h"}])

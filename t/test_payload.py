@@ -65,6 +65,9 @@ def test_limits_of_numbers_and_nesting(redis, hookwell, db):
                for digits in ("1", "-10", "0.01", "1.50", "0", "0.0")
                for edge in (131071, -16383, 2**30 - 1, 2**70)
                for offset in range(-3, 4)]
+    # Newer servers take this one exponent more; we keep to the oldest's limit.
+    if int(db.value("SHOW server_version_num")) >= 160000:
+        numbers = [n for n in numbers if not n.endswith(f"e{2**30 - 1}")]
     for extra in 0, 1:
         numbers += ["9" * (131072 + extra), "0." + "1" * (16383 + extra)]
     nested = [opener * depth + "1" + closer * depth for depth in (5000, 50_000)

@@ -186,11 +186,20 @@ static void fail(struct call *call, const char *message, struct hw_text *note)
     hw_json_add_string(note, hw_cstr(message));
 }
 
+/* CURLINFO_RETRY_AFTER reads "now" and no header alike. */
+static bool has_retry_after(const struct call *call)
+{
+    struct curl_header *header;
+
+    return curl_easy_header(call->easy, "retry-after", 0, CURLH_HEADER, -1,
+                            &header)
+           == CURLHE_OK;
+}
+
 /* Being asked to wait is no failure of the event's. */
 static void honour_throttling(struct call *call, long status,
                               struct hw_text *note)
 {
-    struct curl_header *header;
     curl_off_t seconds = 0;
 
     curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &seconds);
@@ -199,10 +208,8 @@ static void honour_throttling(struct call *call, long status,
         call->delivery.delay_ms = seconds * 1000;
         hw_text_printf(note, ",\"retry_after\":%d", (int) seconds);
     }
-    if (status == 429
-        || curl_easy_header(call->easy, "retry-after", 0, CURLH_HEADER, -1,
-                            &header)
-               == CURLHE_OK) {
+    if (seconds > 0 || status == 429
+        || (status == 503 && has_retry_after(call))) {
         call->delivery.outcome = OUTCOME_POSTPONED;
     }
 }

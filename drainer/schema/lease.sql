@@ -40,8 +40,9 @@ RETURNS TABLE (id text, key text, attempts integer, verdict text,
                body bytea, slots integer)
 LANGUAGE plpgsql AS $$
 DECLARE
-    kept   text[] := ARRAY(SELECT unnest(busy) INTERSECT
-                           SELECT unnest(hookwell.leased(q, dest, me)));
+    -- Apart, since a query may skip a part whose value it does not need.
+    own    text[] := hookwell.leased(q, dest, me);
+    kept   text[] := ARRAY(SELECT unnest(busy) INTERSECT SELECT unnest(own));
     third  interval := lease_ms * interval '1 ms' / 3;
     rival  hookwell.leases;
     barred text[] := busy;

@@ -80,6 +80,18 @@ BEGIN
         SELECT e FROM unnest(ids) e WHERE NOT EXISTS (
             SELECT FROM hookwell.deliveries WHERE queue = q AND id = e
             AND (state IN ('waiting', 'dead') OR finished_at >= cutoff)
+            OFFSET 0)
+        -- A job stays as long as its steps, whose ids it would need again.
+        AND NOT EXISTS (
+            SELECT FROM hookwell.events step
+            WHERE queue = q AND id > e || ':' AND id < e || ';'
+              AND received_at = (SELECT received_at FROM hookwell.events
+                                 WHERE queue = q AND id = e) OFFSET 0)
+        -- A cancellation stays as long as the job that it may have yet to stop.
+        AND NOT EXISTS (
+            SELECT FROM hookwell.events
+            WHERE queue = q AND id = (SELECT cancels FROM hookwell.jobs
+                                      WHERE queue = q AND id = e)
             OFFSET 0));
     DELETE FROM hookwell.deliveries WHERE queue = q AND id = ANY (ids);
     DELETE FROM hookwell.jobs WHERE queue = q AND id = ANY (ids);

@@ -74,7 +74,8 @@ class Postgres(Process):
     def __init__(self, place: Place, *, build: str | None = None,
                  standby_of: "Postgres | None" = None,
                  **settings: Any) -> None:
-        self.build = standby_of.build if standby_of else build
+        self.build = (standby_of.build if standby_of else
+                      build or os.environ.get("HOOKWELL_TEST_POSTGRES"))
         server = builds.program("postgres", self.build)
         super().__init__(place, "postgres", [server, "-D", "data"])
         self.port = place.port()
@@ -85,7 +86,7 @@ class Postgres(Process):
                  "--checkpoint=fast", "--write-recovery-conf", "-D", "data",
                  "-d", standby_of.url], **self.options)
         else:
-            run(["cp", "-a", _template(build), "data"], **self.options)
+            run(["cp", "-a", _template(self.build), "data"], **self.options)
         settings = {"listen_addresses": "127.0.0.1", "port": self.port,
                     "unix_socket_directories": self.dir, "fsync": "off",
                     "dynamic_shared_memory_type": "mmap", "timezone": "UTC",
