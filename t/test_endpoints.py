@@ -235,7 +235,7 @@ def overdue(db):
 
 
 def test_an_overdue_lease_stands_until_taken(stack, hookwell, db, redis,
-                                           endpoint):
+                                             endpoint):
     def respond(call):
         drainer.signal(signal.SIGSTOP)
         eventually(lambda: overdue(db))
