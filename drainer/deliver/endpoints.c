@@ -8,6 +8,7 @@
 enum {
     BODY_BYTES_MAX = 32 * 1024 * 1024, /* held for one endpoint */
     STOP_GRACE_MS = 10000,
+    AGENDA_MS_MIN = 10, /* calls end far more often, and each rings the bell */
 };
 
 /* This drainer's dealings with one endpoint. Times are monotonic. */
@@ -202,14 +203,18 @@ static void find_fault(struct account *account, const struct exchange *exchange,
     }
 }
 
-/* Settles the finished calls, renews the lease and takes more, all at once. */
-static void deal(struct clerk *clerk, struct account *account)
+/*
+ * Settles the finished calls, renews the lease and takes more, all at once.
+ * Returns whether it settled or took any.
+ */
+static bool deal(struct clerk *clerk, struct account *account)
 {
     const struct backoff pause = { 20, 1000 };
     struct subject subject = { account->to.queue->name,
                                account->to.name,
                                { 0 } };
     struct exchange exchange = { .began = monotonic_ms() };
+    bool moved = false;
     PGresult *leased;
     struct error err;
 
@@ -223,6 +228,7 @@ static void deal(struct clerk *clerk, struct account *account)
         account->dealt_at = exchange.began;
         hand_over(clerk, account, leased);
         account->ready_at = INT64_MAX;
+        moved = exchange.ended.count > 0 || PQntuples(leased) > 0;
     } else {
         pool_report(clerk->drainer->pool, &subject, "cannot record calls",
                     &err);
@@ -236,6 +242,7 @@ static void deal(struct clerk *clerk, struct account *account)
     PQclear(leased);
     buffer_free(&exchange.busy.text);
     arena_free(&exchange.arena);
+    return moved;
 }
 
 /* When to deal next. *busy says whether any call is queued or running. */
@@ -271,8 +278,10 @@ static int64_t run_round(struct clerk *clerk, bool *busy)
         struct account *account = clerk->accounts[i];
 
         if (next_deal(clerk, account, busy) <= monotonic_ms()) {
-            deal(clerk, account);
-            wait_ms = min_i64(wait_ms, AGENDA_BUSY_MS);
+            /* Only the agenda knows when the next delivery is due. */
+            bool moved = deal(clerk, account);
+
+            wait_ms = min_i64(wait_ms, moved ? AGENDA_MS_MIN : AGENDA_BUSY_MS);
         }
         wait_ms =
             min_i64(wait_ms, next_deal(clerk, account, busy) - monotonic_ms());
@@ -306,8 +315,6 @@ static void wind_down(struct clerk *clerk, uint64_t *heard)
 
 void endpoints_run(struct worker *worker)
 {
-    /* Calls end thousands of times a second, and each rings the bell. */
-    const int64_t agenda_ms_min = 10;
     struct clerk clerk = { .drainer = worker->drainer };
     struct bell *bell = &clerk.drainer->endpoint_work;
     uint64_t heard = 0;
@@ -319,7 +326,7 @@ void endpoints_run(struct worker *worker)
         return;
     }
     while (worker_runs(worker)) {
-        int64_t wait_ms = clerk.agenda_at + agenda_ms_min - monotonic_ms();
+        int64_t wait_ms = clerk.agenda_at + AGENDA_MS_MIN - monotonic_ms();
 
         if (!busy || wait_ms <= 0) {
             read_agenda(&clerk);
