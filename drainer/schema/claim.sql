@@ -140,11 +140,10 @@ BEGIN
     SELECT d.id, d.key, d.attempts,
            CASE WHEN d.reserved THEN 'missing'
                 WHEN EXISTS (
-                         SELECT FROM (VALUES (d.id), (job.root)) named (id),
-                         LATERAL (SELECT FROM hookwell.jobs j WHERE j.queue = q
-                                  AND j.cancels = named.id OFFSET 0) j)
+                         SELECT FROM hookwell.cancellations(q, d.id, job.root))
                      AND d.history -> -1 ->> 'action' IS NULL
-                     AND hookwell.is_cancelled(q, d.id) THEN 'cancelled'
+                     AND hookwell.is_cancelled(q, d.id, job.root)
+                THEN 'cancelled'
                 ELSE 'run' END,
            job.id IS NOT NULL, d.alone
     FROM unnest(picked) p,

@@ -1,18 +1,23 @@
--- Whether a cancellation of this job, or of the one whose step it is, came
--- after it did. The two may have been stored in either order.
-CREATE FUNCTION hookwell.is_cancelled(q text, job text) RETURNS boolean
-LANGUAGE plpgsql AS $$
+-- The requests to cancel a job, or the root whose step it is. Plain SQL, so
+-- that it is inlined: most jobs have none, and cost their caller no call.
+CREATE FUNCTION hookwell.cancellations(q text, job text, root text)
+RETURNS SETOF text LANGUAGE sql STABLE AS $$
+    SELECT j.id FROM (VALUES (job), (root)) named (id),
+    LATERAL (SELECT id FROM hookwell.jobs
+             WHERE queue = q AND cancels = named.id OFFSET 0) j
+$$;
+
+-- Whether one of those came after the job did. The two may have been stored in
+-- either order.
+CREATE FUNCTION hookwell.is_cancelled(q text, job text, root text)
+RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM (SELECT is_cancelled.job UNION ALL
-                     SELECT root FROM hookwell.jobs
-                     WHERE queue = q AND id = is_cancelled.job) named (id),
-        LATERAL (SELECT id FROM hookwell.jobs
-                 WHERE queue = q AND cancels = named.id OFFSET 0) j
+        SELECT FROM hookwell.cancellations(q, job, root) request
         WHERE (SELECT received_at FROM hookwell.events
-               WHERE queue = q AND id = j.id)
+               WHERE queue = q AND id = request)
            >= (SELECT received_at FROM hookwell.events
-               WHERE queue = q AND id = is_cancelled.job));
+               WHERE queue = q AND id = job));
 END $$;
 
 -- The rest of storing jobs, once they are routed. Each comes with its `job`
@@ -47,10 +52,9 @@ BEGIN
     LATERAL (SELECT id, destination FROM hookwell.deliveries
              WHERE queue = q AND id = named.id AND finished_at IS NULL
              OFFSET 0) d
-    WHERE EXISTS (SELECT FROM (VALUES (named.id), (named.root)) either (id),
-                  LATERAL (SELECT FROM hookwell.jobs WHERE queue = q
-                           AND cancels = either.id OFFSET 0) j OFFSET 0)
-      AND hookwell.is_cancelled(q, d.id)
+    WHERE EXISTS (SELECT FROM hookwell.cancellations(q, named.id, named.root)
+                  OFFSET 0)
+      AND hookwell.is_cancelled(q, d.id, named.root)
     GROUP BY d.destination;
 END $$;
 
