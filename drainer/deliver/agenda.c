@@ -43,18 +43,17 @@ int agenda_read(struct drainer *drainer, enum kinds kinds, struct arena *arena,
         return 0;
     }
     rows = pool_query(drainer->pool, &config->default_queue.policy, err,
-                      "SELECT * FROM hookwell.agenda()", "");
+                      "SELECT * FROM hookwell.agenda($1, $2)", "bb",
+                      (kinds & KIND_APPLY) != 0, (kinds & KIND_ENDPOINT) != 0);
     agenda->errands =
         arena_calloc(arena, PQntuples(rows), sizeof(struct errand));
     for (int i = 0; i < PQntuples(rows); i++) {
         const struct queue *queue =
             config_queue(config, db_text(rows, i, QUEUE));
-        struct destination to = destination_of(queue, db_text(rows, i, NAME));
 
-        if ((kinds & (to.endpoint != NULL ? KIND_ENDPOINT : KIND_APPLY))
-            && rules_agree(queue, db_str(rows, i, RULES))) {
+        if (rules_agree(queue, db_str(rows, i, RULES))) {
             agenda->errands[agenda->count++] = (struct errand){
-                .to = to,
+                .to = destination_of(queue, db_text(rows, i, NAME)),
                 .due = db_int(rows, i, DUE),
                 .wait_ms =
                     PQgetisnull(rows, i, WAIT_MS)

@@ -1,7 +1,7 @@
--- Each destination that is not paused: whether work is due or in flight, the
--- milliseconds until more may start (null if none is in sight), and whether
--- that must pass admit() whatever its rate.
-CREATE FUNCTION hookwell.agenda()
+-- Each destination of these kinds that is not paused: whether work is due or in
+-- flight, the milliseconds until more may start (null if none is in sight), and
+-- whether that must pass admit() whatever its rate.
+CREATE FUNCTION hookwell.agenda(with_apply boolean, with_endpoints boolean)
 RETURNS TABLE (queue text, destination text, rules text, due boolean,
                wait_ms bigint, gated boolean, down boolean)
 LANGUAGE plpgsql AS $$
@@ -33,7 +33,8 @@ BEGIN
          WHERE d.queue = t.queue AND d.destination = t.name
            AND d.held AND d.place IS NULL ORDER BY d.due_at LIMIT 1)
         OFFSET 0) next (due, delayed)
-    WHERE NOT t.paused;
+    WHERE NOT t.paused
+      AND CASE t.name WHEN 'apply' THEN with_apply ELSE with_endpoints END;
 END $$;
 
 CREATE FUNCTION hookwell.probe_delay(probes integer) RETURNS interval
