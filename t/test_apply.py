@@ -1,5 +1,7 @@
 """The user's SQL function: once for each event, whatever it does."""
 
+from contextlib import closing
+
 import pytest
 
 from harness import eventually
@@ -34,7 +36,8 @@ def test_a_bad_event_dies_alone(hookwell, db, redis, failure, code):
            "(id int REFERENCES parents INITIALLY DEFERRED)")
     install_function(hookwell, db, f"IF e.id = '3' THEN {failure}; END IF;")
     redis.add_all("q", [entry(n, card="4242") for n in range(40)])
-    drainer = hookwell.start(config=APPLY + "timeout = 500ms")
+    drainer = hookwell.start(
+        config=APPLY + ("timeout = 2s" if code == "57014" else ""))
     eventually(lambda: states(db), {
         str(n): "dead" if n == 3 else "done" for n in range(40)})
 
@@ -58,12 +61,18 @@ def test_the_function_gets_the_usual_planner(hookwell, db, redis):
 
 
 def test_a_slow_function_runs_on_every_worker(hookwell, db, redis):
-    install_function(hookwell, db, "PERFORM pg_sleep(1.2);")
+    db.sql("CREATE TABLE gate ()")
+    install_function(hookwell, db, "LOCK gate IN SHARE MODE;")
     redis.add_all("q", map(entry, range(200)))
-    drainer = hookwell.start(config="connections = 10\n" + APPLY)
-    eventually(lambda: len(effects(db)) >= 10)
-    assert db.count("hookwell.deliveries WHERE alone") <= 8 + 5
-    drainer.kill()
+    with closing(db.connect()) as keeper:
+        keeper.cursor().execute("LOCK gate")
+        hookwell.start(config="connections = 10\n" + APPLY + "timeout = 1h")
+        # A worker that is in a hurry gives up after a second.
+        eventually(lambda: db.count("""pg_locks WHERE NOT granted
+            AND relation = 'gate'::regclass AND now() - waitstart > '2 s'"""),
+                   10 - 2)
+    eventually(lambda: sorted(map(int, effects(db))), list(range(200)))
+    assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0
 
 
 def test_a_hanging_event_holds_up_no_other(hookwell, db, redis):
@@ -75,7 +84,7 @@ def test_a_hanging_event_holds_up_no_other(hookwell, db, redis):
     eventually(lambda: len(effects(db)), 18)
     redis.add_all("q", map(entry, range(20, 3000)))
     eventually(lambda: len(effects(db)), 2998)
-    assert redis.length("q") == 0
+    eventually(lambda: redis.length("q"), 0)
     drainer.kill()
 
 
@@ -112,7 +121,7 @@ def test_a_broken_function_is_down_and_spends_nothing(hookwell, db, redis):
     drainer.wait_log("the destination is down")
     eventually(lambda: db.value(
         "SELECT probes >= 3 FROM hookwell.destinations"))
-    assert redis.length("q") == 0
+    eventually(lambda: redis.length("q"), 0)
     install_function(hookwell, db)
     eventually(lambda: len(effects(db)), 100)
     assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0

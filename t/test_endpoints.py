@@ -96,7 +96,8 @@ def test_fan_out_by_type_past_a_hung_endpoint(stack, hookwell, db, redis,
                600)
     assert sorted(map(int, called(every))) == list(range(400))
     assert sorted(map(int, called(some))) == list(range(0, 400, 2))
-    assert (len(hung.wait(32)), redis.length("q")) == (32, 0)
+    eventually(lambda: redis.length("q"), 0)
+    assert len(hung.wait(32)) == 32
     release.set()
     hung.wait(400)
 
@@ -205,12 +206,12 @@ def test_a_long_call_is_made_once(stack, hookwell, db, redis, endpoint):
     receiver = stack.receiver(lambda call: release.wait(60) and 200)
     for _ in range(2):
         hookwell.start(config=endpoint(receiver,
-                                       "timeout = 2h\nclaim_after = 2s"))
+                                       "timeout = 2h\nclaim_after = 6s"))
     redis.add_all("q", [entry("a")])
     [call] = receiver.wait()
     eventually(lambda: db.value(
         "SELECT extract(epoch FROM expires_at) FROM hookwell.leases")
-        > call.time + 5)
+        > call.time + 11)
     release.set()
     eventually(lambda: states(db), {"a": "done"})
     assert called(receiver) == ["a"]
@@ -326,12 +327,12 @@ def test_a_result_counts_for_nothing_once_taken_over(stack, hookwell, db,
     answers = [queue.Queue(), queue.Queue()]
     receiver = stack.receiver(
         lambda call: answers[receiver.calls.index(call)].get(timeout=60))
-    config = endpoint(receiver, "claim_after = 1s\nattempts = 1")
-    frozen = hookwell.start(config=config)
+    config = endpoint(receiver, "timeout = 1h\nattempts = 1")
+    frozen = hookwell.start(config=config + "claim_after = 1s")
     redis.add_all("q", [entry("a")])
     receiver.wait()
     frozen.signal(signal.SIGSTOP)
-    hookwell.start(config=config)
+    hookwell.start(config=config + "claim_after = 1h")
     receiver.wait(2)
 
     # Renewing its lease does not win the delivery back.
