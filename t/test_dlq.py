@@ -82,7 +82,7 @@ def test_retry_keeps_each_keys_order(wreck, hookwell, redis, db):
     assert dlq(hookwell, "retry", "q", "--all")["retried"] == 0
     assert redis.client.sismember("hookwell:queues", "q")
     assert set(redis.entries("q")[0]) == {"id", "type", "headers", "body",
-                                          "note"}
+                                          "entry", "note"}
     hookwell.drain(CONFIG)
     ran = effects(db)
     assert len(ran) == 5

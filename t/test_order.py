@@ -155,6 +155,27 @@ def test_ties_go_by_rank_then_arrival(hookwell, db, redis, batch_size):
         "k": "e", "v": 10}
 
 
+@pytest.mark.parametrize("deaths", [0, 1, 2])
+def test_a_refused_event_wins_no_tie_by_being_late(hookwell, db, redis, deaths):
+    hookwell.run("migrate")
+    db.sql("ALTER TABLE hookwell.events ADD CONSTRAINT c CHECK (id <> 'a')")
+    redis.add_all("q", [entry(id, k=1, v=5) for id in "ab"])
+    hookwell.start(config=VERSIONED + "backoff = 50ms\n"
+                   f"attempts = {1 if deaths else 1000}")
+    eventually(db.count, 1)
+    for left in reversed(range(deaths)):
+        eventually(lambda: redis.length("q", ":dead"), 1)
+        if left > 0:
+            hookwell.run("dlq", "retry", "q", "a")
+    db.sql("ALTER TABLE hookwell.events DROP CONSTRAINT c")
+    hookwell.run("dlq", "retry", "q", "--all")
+
+    eventually(db.count, 2)
+    assert latest(db) == {"1": "b"}
+    assert db.sql("SELECT id, stale FROM hookwell.events ORDER BY received_at"
+                  ) == [("a", True), ("b", False)]
+
+
 def test_an_unreadable_version_never_moves_latest(hookwell, db, redis):
     redis.add_all("q", [entry("good", k=1, v=1)] + [
         entry(n, k=1, v=v) for n, v in enumerate(

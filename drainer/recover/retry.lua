@@ -1,6 +1,7 @@
--- Moves these dead letters back to the stream, as they first came. The copy is
--- written first: a script that fails is not rolled back.
-local added = { attempts = true, error = true, history = true, entry = true }
+-- Moves these dead letters back to the stream, as they first came; `entry`
+-- stays to say when that was. The copy is written first: a script that fails is
+-- not rolled back.
+local added = { attempts = true, error = true, history = true }
 local moved = 0
 for _, id in ipairs(ARGV) do
     local letter = redis.call('XRANGE', dead, id, id)[1]

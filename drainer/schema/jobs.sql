@@ -112,8 +112,7 @@ BEGIN
         END IF;
         RETURN QUERY
         SELECT next_steps.id, step ->> 'type', e.headers::text, next::text,
-               step ->> 'body',
-               (1e6 * extract(epoch FROM e.received_at))::bigint
+               step ->> 'body', hookwell.epoch_us(e.received_at)
         FROM hookwell.events e WHERE e.queue = q AND e.id = ended.id;
     END LOOP;
 END $$;

@@ -70,7 +70,7 @@ BEGIN
                 ELSE 'unwanted' END,
            d.attempts, hookwell.last_error(d.history), NULL::text,
            hookwell.epoch_ms(e.received_at),
-           e.seq || ' ' || (1e6 * extract(epoch FROM e.received_at))::bigint
+           e.seq || ' ' || hookwell.epoch_us(e.received_at)
     FROM (SELECT named.* FROM unnest(ids) given,
           LATERAL (SELECT id, type, received_at, seq FROM hookwell.events
                    WHERE queue = q AND id = given OFFSET 0) named
@@ -123,11 +123,11 @@ BEGIN
     FOR e IN SELECT * FROM unnest(ids, keys, versions, ranks, payloads)
                                given (id, key, version, rank, payload)
     LOOP
-        SELECT received_at, seq, key INTO stored FROM hookwell.events
-        WHERE queue = q AND id = e.id;
+        SELECT hookwell.epoch_us(received_at) AS arrival, seq, key INTO stored
+        FROM hookwell.events WHERE queue = q AND id = e.id;
         CONTINUE WHEN NOT FOUND;
         SELECT ARRAY[l.version, l.rank] AS age, coalesce((
-            SELECT (received_at, seq) > (stored.received_at, stored.seq)
+            SELECT (l.arrival, seq) > (stored.arrival, stored.seq)
             FROM hookwell.events WHERE queue = q AND id = l.id), false)
             AS came_later
         INTO newest FROM hookwell.latest l WHERE l.queue = q AND l.key = e.key;
@@ -144,11 +144,12 @@ BEGIN
                 payload = coalesce(payload, e.payload)
             WHERE queue = q AND id = e.id;
         END IF;
-        -- advance() would give a tie to this event.
+        -- advance() would give a tie in arrival to this event.
         IF e.version IS NOT NULL AND (newest.came_later
             AND ARRAY[e.version, e.rank] <= newest.age) IS NOT TRUE THEN
             PERFORM hookwell.advance(q, ARRAY[e.id], ARRAY[e.key],
-                                     ARRAY[e.version], ARRAY[e.rank]);
+                                     ARRAY[e.version], ARRAY[e.rank],
+                                     ARRAY[stored.arrival]);
         END IF;
     END LOOP;
 END $$;

@@ -28,6 +28,9 @@ LANGUAGE sql STABLE RETURN 1e3 * extract(epoch FROM now() - moment);
 CREATE FUNCTION hookwell.epoch_ms(moment timestamptz) RETURNS bigint
 LANGUAGE sql STABLE RETURN floor(1e3 * extract(epoch FROM moment));
 
+CREATE FUNCTION hookwell.epoch_us(moment timestamptz) RETURNS bigint
+LANGUAGE sql STABLE RETURN 1e6 * extract(epoch FROM moment);
+
 -- Counts a destination's unfinished deliveries, each kind up to the cap.
 CREATE FUNCTION hookwell.workload(q text, dest text, cap integer,
     OUT due bigint, OUT lag_ms bigint, OUT later bigint, OUT retrying bigint,

@@ -62,6 +62,7 @@ CREATE TABLE hookwell.latest (
     id      text COLLATE "C" NOT NULL,
     payload jsonb,
     rank    integer NOT NULL,
+    arrival bigint NOT NULL, -- its received_at, in microseconds since 1970
     PRIMARY KEY (queue, key)
 ) WITH (fillfactor = 50, toast_tuple_target = 8160);
 

@@ -105,6 +105,7 @@ struct versions {
     struct array keys;
     struct array numbers;
     struct array ranks;
+    struct array arrivals;
 };
 
 static void add_version(struct versions *versions, const struct event *event)
@@ -112,6 +113,7 @@ static void add_version(struct versions *versions, const struct event *event)
     array_add(&versions->keys, event->key);
     array_add(&versions->numbers, event->version);
     array_add_int(&versions->ranks, event->rank);
+    array_add_int(&versions->arrivals, event->received_us);
 }
 
 static int mark_stale(struct insertion *in, struct events fresh,
@@ -126,8 +128,9 @@ static int mark_stale(struct insertion *in, struct events fresh,
             add_version(&versions, fresh.items[i]);
         }
     }
-    db_send(in->db, "SELECT hookwell.staleness($1, $2, $3, $4)", "saaa",
-            in->name, &versions.keys, &versions.numbers, &versions.ranks);
+    db_send(in->db, "SELECT hookwell.staleness($1, $2, $3, $4, $5)", "saaaa",
+            in->name, &versions.keys, &versions.numbers, &versions.ranks,
+            &versions.arrivals);
     result = db_wait(in->db, err);
     for (size_t i = 0; result != NULL && i < fresh.count; i++) {
         if (fresh.items[i]->version.data != NULL) {
@@ -148,8 +151,9 @@ static void advance_latest(const struct insertion *in, struct events fresh)
             add_version(&versions, fresh.items[i]);
         }
     }
-    db_send(in->db, "SELECT hookwell.advance($1, $2, $3, $4, $5)", "saaaa",
-            in->name, &ids, &versions.keys, &versions.numbers, &versions.ranks);
+    db_send(in->db, "SELECT hookwell.advance($1, $2, $3, $4, $5, $6)", "saaaaa",
+            in->name, &ids, &versions.keys, &versions.numbers, &versions.ranks,
+            &versions.arrivals);
 }
 
 static void record_deliveries(const struct insertion *in, struct events fresh)

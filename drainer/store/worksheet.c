@@ -45,7 +45,7 @@ struct worksheet worksheet_read(const struct lane *lane,
                    != 0) {
             refuse(&sheet, i, event->id, NULL, &why);
         } else {
-            event->received_us = entry_time_us(entry->id);
+            event->received_us = entry_received_us(entry);
             sheet.origins[sheet.count++] = i;
         }
     }

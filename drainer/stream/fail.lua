@@ -46,7 +46,7 @@ local function bury(r, failures, notes)
     if entry then
         local given = by_name(entry[2])
         local letter = { 'attempts', failures, 'error', r.error,
-                         'history', notes, 'entry', r.id }
+                         'history', notes, 'entry', given.entry or r.id }
         local own = by_name(letter)
         given.id = (given.id or '') ~= '' and given.id or r.event
         for _, name in ipairs({ 'id', 'type', 'headers', 'job', 'body' }) do

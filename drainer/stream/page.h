@@ -10,7 +10,8 @@ enum { ENTRY_ID_MAX = 48 }; /* two 64-bit numbers, a dash and a NUL */
 
 struct entry {
     struct hw_str id;
-    bool deleted; /* while it was pending: only its id is left */
+    struct hw_str first_id; /* if it has been a dead letter */
+    bool deleted;           /* while it was pending: only its id is left */
     struct hw_entry content;
 };
 
@@ -27,5 +28,8 @@ struct page page_read(const redisReply *list, struct arena *arena);
 
 /* When an entry was added. Within a millisecond, later ones come later. */
 int64_t entry_time_us(struct hw_str id);
+
+/* The same, but from before it was ever a dead letter. */
+int64_t entry_received_us(const struct entry *entry);
 
 #endif
