@@ -4,13 +4,12 @@ import os
 import signal
 import socket
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Iterable, Sequence
 
 from . import builds, client
 from .client import Body, Headers, Reply
 from .place import Place
-from .process import (SANITIZER_REPORT, Env, Process, Result, listening, run,
-                      running)
+from .process import SANITIZER_REPORT, Env, Process, Result, listening, run
 from .tls import Certificate
 
 CONF = """\
@@ -98,7 +97,7 @@ class Nginx(Process):
         return run([*self.argv, "-t"], self.env, check=False, cwd=self.dir)
 
     def ready(self) -> bool:
-        return bool(self.workers()) and listening(self.port)
+        return self._staffed() and listening(self.port)
 
     def workers(self) -> list[int]:
         """The pids of those that accept requests."""
@@ -117,16 +116,20 @@ class Nginx(Process):
             self.configure(server, **parts)
         old = set(self.workers())
         self.signal(signal.SIGHUP)
-        self._while_alive(lambda: (now := self.workers())
-                          and old.isdisjoint(now), "reload")
+        self._while_alive(lambda: self._staffed(without=old), "reload")
 
     def kill_worker(self) -> None:
         """kill -9 of one worker, which the master replaces."""
         pid = self.workers()[0]
         self.allow(f"worker process {pid} exited on signal 9")
         os.kill(pid, signal.SIGKILL)
-        self._while_alive(lambda: not running(pid) and self.workers(),
+        self._while_alive(lambda: self._staffed(without={pid}),
                           "replace a worker")
+
+    def _staffed(self, without: Iterable[int] = ()) -> bool:
+        """Every worker, or the next reload would take a late one for new."""
+        now = set(self.workers())
+        return len(now) >= self._parts["workers"] and now.isdisjoint(without)
 
     def connect(self) -> socket.socket:
         return client.connect(self.port)
