@@ -25,6 +25,8 @@ class Place(contextlib.ExitStack):
         self.dir.mkdir()
         self.dir.chmod(0o755)
         self.callback(shutil.rmtree, self.dir, ignore_errors=True)
+        # Given up last, when nothing of ours listens on them or dials them.
+        self._ports = self.enter_context(contextlib.ExitStack())
         self.logs: list[Path] = []
 
     def folder(self, name: str) -> Path:
@@ -50,6 +52,6 @@ class Place(contextlib.ExitStack):
             except OSError:
                 lock.close()
                 continue
-            self.enter_context(lock)
+            self._ports.enter_context(lock)
             return port
         raise OSError(f"no free port in {PORTS}")

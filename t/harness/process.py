@@ -176,6 +176,8 @@ class Process:
         self.start()
 
     def freeze(self) -> None:
+        # Stopped first, so that no new child escapes.
+        self.signal(signal.SIGSTOP)
         family = self._signal_family(signal.SIGSTOP)
         eventually(lambda: all(stat(pid)[:1] in ([], ["T"], ["Z"])
                                for pid in family))
