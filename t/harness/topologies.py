@@ -13,6 +13,8 @@ SLOTS = 16384
 # Replicas sync at once, and log in where there are passwords.
 REPLICATION = {"repl_diskless_sync_delay": 0}
 LOGIN = {"masteruser": "admin", "masterauth": "admin"}
+# A node that merely stalls on a loaded machine must not be failed over.
+DOWN_AFTER_MS = 5000
 
 
 def _node(place: Place, options: dict[str, Any], **more: Any) -> Redis:
@@ -62,8 +64,8 @@ class Sentinel(Streams):
                                 for _ in range(replicas)]
         settings = [f"monitor {self.name} 127.0.0.1 {first.port} "
                     f"{sentinels // 2 + 1}",
-                    f"down-after-milliseconds {self.name} 1000",
-                    f"failover-timeout {self.name} 3000"]
+                    f"down-after-milliseconds {self.name} {DOWN_AFTER_MS}",
+                    f"failover-timeout {self.name} 6000"]
         if options.get("password"):
             settings += [f"auth-user {self.name} admin",
                          f"auth-pass {self.name} admin"]
@@ -75,6 +77,10 @@ class Sentinel(Streams):
         self.url = _url("sentinel", self.sentinels, f"/{self.name}", options,
                         first.login)
         for sentinel in self.sentinels:
+            # By default it does nothing for 30 s after a stall of two, and
+            # may find its news of a replica too old to promote that.
+            sentinel.client.execute_command("SENTINEL", "DEBUG", "tilt-period",
+                                            1, "info-period", 2000)
             eventually(lambda: self._knows(sentinel), (replicas, sentinels - 1),
                        what="Sentinel to find the others")
 
@@ -130,7 +136,8 @@ class Cluster(Streams):
                  **options: Any) -> None:
         buses = [place.port() for _ in range(shards * (1 + replicas))]
         self.nodes = [_node(place, options, cluster_enabled="yes",
-                            cluster_port=bus, cluster_node_timeout=2000,
+                            cluster_port=bus,
+                            cluster_node_timeout=DOWN_AFTER_MS,
                             cluster_allow_replica_migration="no")
                       for bus in buses]
         self.client = _Router(self)
@@ -152,6 +159,9 @@ class Cluster(Streams):
         for node in self.nodes:
             eventually(lambda: b"state:ok" in _cluster(node, "INFO"),
                        what="the cluster to form")
+            # A node ignores a failover by one that it takes for a primary.
+            eventually(lambda: _cluster(node, "NODES").count(b"slave"),
+                       shards * replicas, what="the replicas to be known")
         for node in self.nodes[:shards]:
             _await_replicas(node, replicas)
 
