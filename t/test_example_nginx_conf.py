@@ -1,7 +1,8 @@
-"""conf/nginx.conf works, with only its paths and ports changed."""
+"""conf/nginx.conf works, with only its paths, ports and timeout changed."""
 
 from harness import (BUILD, ROOT, SECRET, Nginx, eventually, sign_github,
                      sign_stripe)
+from harness.senders import PATIENT
 
 
 def test_the_example_takes_both_providers(stack, redis):
@@ -12,7 +13,7 @@ def test_the_example_takes_both_providers(stack, redis):
     for theirs, ours in {
         "modules/": f"{BUILD}/",
         "worker_processes auto;": "daemon off; pid pid; error_log stderr;",
-        "http {": f"http {{ access_log off; {temp_paths}",
+        "http {": f"http {{ access_log off; {PATIENT} {temp_paths}",
         "redis://127.0.0.1:6379": redis.url,
         "listen 8080": f"listen 127.0.0.1:{edge.port}",
         "/var/log/nginx": str(edge.dir),

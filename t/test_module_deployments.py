@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from harness import eventually
-from harness.senders import PATIENT, Traffic, bodies, hook, outcome, together
+from harness.senders import BRIEF, Traffic, bodies, hook, outcome, together
 
 REPLICATED = "hookwell_durability disk replicas=1;"
 HEALTH = "location = /health { hookwell_health; }"
@@ -23,8 +23,7 @@ QUEUES = ["b", "c", "a"]
 def attempts(stack, urls, good=0, **options):
     """Posts through each URL, the good ones first. Returns outcomes and log."""
     edge = stack.nginx("".join(
-        hook(f"q{n}", f'hookwell_redis "{url}";'
-             + (PATIENT if n < good else "hookwell_timeout 1s;"))
+        hook(f"q{n}", f'hookwell_redis "{url}";' + BRIEF * (n >= good))
         for n, url in enumerate(urls)), **options)
     return together(lambda n: outcome(edge.post(f"/q{n}", b"x")),
                     range(len(urls))), edge.log()
@@ -79,8 +78,7 @@ def test_tls_checks_the_chain_and_the_name(stack):
 
 def test_large_bodies_over_tls(stack):
     redis = stack.redis(tls=stack.ca.issue())
-    edge = stack.nginx(PATIENT + hook(more="client_max_body_size 0;"),
-                       redis=redis)
+    edge = stack.nginx(hook(more="client_max_body_size 0;"), redis=redis)
     sent = [bytes([n]) * 3 ** n for n in range(8, 16)]
     assert {reply.status for reply in
             together(lambda body: edge.post("/q", body), sent)} == {202}
@@ -109,7 +107,7 @@ def test_a_name_is_resolved_again_on_reconnecting(stack):
     threading.Thread(target=names.serve_forever, args=[0.01]).start()
     stack.callback(names.shutdown)
     edge = stack.nginx(
-        f"resolver 127.0.0.1:{names.server_address[1]} ipv6=off; {PATIENT}"
+        f"resolver 127.0.0.1:{names.server_address[1]} ipv6=off;"
         + hook() + hook("hosts", f"hookwell_redis redis://localhost:"
                         f"{first.port};"),
         redis=f"redis://redis.test:{first.port}")
@@ -123,15 +121,16 @@ def test_a_name_is_resolved_again_on_reconnecting(stack):
 
 def test_no_202_until_the_replica_has_it(stack, redis):
     replica = stack.replica(redis)
-    edge = stack.nginx(f"{REPLICATED} hookwell_timeout 1s; {hook()} {HEALTH}",
-                       redis=redis)
+    edge = stack.nginx(BRIEF + REPLICATED + hook() + HEALTH, redis=redis)
     eventually(lambda: edge.get("/health").status, 200)
     assert outcome(edge.post("/q", b"both")) == "queued"
-    assert bodies(replica) == [b"both"]
+    # It is sent again if the replica is slow to confirm.
+    assert set(bodies(replica)) == {b"both"}
+    before = bodies(redis)
     replica.kill()
     assert outcome(edge.post("/q", b"alone")) == "not_replicated"
     assert edge.get("/health").text.startswith("not_replicated: 0 replicas")
-    assert bodies(redis) == [b"both", b"alone"]
+    assert bodies(redis) == [*before, b"alone"]
     replica.start()
     eventually(lambda: outcome(edge.post("/q")), "queued")
 
@@ -140,7 +139,7 @@ def test_no_202_until_the_replica_has_it(stack, redis):
 def test_sentinel_s_failover_loses_and_refuses_nothing(stack, build):
     group = stack.sentinel(build=build, user="edge", password="p",
                            tls=None if build else stack.ca.issue())
-    edge = stack.nginx(PATIENT + REPLICATED + hook(), redis=group)
+    edge = stack.nginx(REPLICATED + hook(), redis=group)
     with Traffic(edge) as traffic:
         old = group.primary()
         new = group.failover()
@@ -159,7 +158,7 @@ def test_sentinel_replaces_a_frozen_primary(stack):
     silent.freeze()
     url = group.url.replace("//", f"//127.0.0.1:{stack.port()},"
                             f"{silent.address},")
-    edge = stack.nginx("hookwell_durability disk replicas=0;" + hook(),
+    edge = stack.nginx(BRIEF + "hookwell_durability disk replicas=0;" + hook(),
                        redis=url)
     with Traffic(edge) as traffic:
         old = group.primary()
@@ -183,7 +182,7 @@ def test_resharding_under_load(stack, build):
                             acl=f"~hookwell:* {LEAST_RIGHTS}")
     assert len(set(map(cluster.owner, QUEUES))) == 3
     edge = stack.nginx(
-        f"{PATIENT} hookwell_durability disk replicas=0; {HEALTH}"
+        f"hookwell_durability disk replicas=0; {HEALTH}"
         + hook("a", "hookwell_max_backlog 1000000;") + hook("b") + hook("c"),
         redis=cluster)
     with Traffic(edge, QUEUES) as traffic:
@@ -206,7 +205,7 @@ def test_resharding_under_load(stack, build):
 def test_cluster_failovers_lose_and_refuse_nothing(stack):
     cluster = stack.cluster(replicas=1)
     only_seed = cluster.owner("a")
-    edge = stack.nginx(PATIENT + REPLICATED + "".join(map(hook, QUEUES)),
+    edge = stack.nginx(REPLICATED + "".join(map(hook, QUEUES)),
                        redis=f"redis+cluster://{only_seed.address}")
     with Traffic(edge, QUEUES) as traffic:
         cluster.failover("c")

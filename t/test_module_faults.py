@@ -8,9 +8,10 @@ import pytest
 
 from harness import PLAIN_BUILD, eventually
 from harness.client import read_reply
-from harness.senders import PATIENT, Traffic, bodies, hook, outcome, together
+from harness.senders import BRIEF, Traffic, bodies, hook, outcome, together
 
 HEALTH = "location = /health { hookwell_health; }"
+# Only where the test bears any request running out of time.
 HASTY = "hookwell_timeout 400ms;"
 BUILDS = pytest.mark.parametrize("build", [None, "redis8", "valkey9"])
 MB = 1024 * 1024
@@ -29,7 +30,7 @@ def health(edge):
 @BUILDS
 def test_a_stock_redis_is_refused_until_the_logged_fix_is_run(stack, build):
     redis = stack.redis(durable=False, build=build)
-    edge = stack.nginx(PATIENT + hook() + HEALTH, redis=redis)
+    edge = stack.nginx(hook() + HEALTH, redis=redis)
     assert (post(edge), health(edge)) == ("redis_unsafe", "redis_unsafe")
     assert redis.length("q") == 0
 
@@ -51,7 +52,7 @@ def test_a_new_worker_waits_for_the_first_file_too(stack):
     redis.client.config_set("appendonly", "yes")
     redis.client.config_set("rdb-key-save-delay", 0)
     redis.client.config_rewrite()
-    edge = stack.nginx(PATIENT + hook(), redis=redis)
+    edge = stack.nginx(hook(), redis=redis)
     assert post(edge, b"kept") == "queued"
     redis.kill()
     redis.start()
@@ -61,8 +62,8 @@ def test_a_new_worker_waits_for_the_first_file_too(stack):
 @pytest.mark.parametrize("durability", ["disk", "trust"])
 def test_a_replica_that_takes_writes_is_refused(stack, durability):
     redis = stack.redis(replica_read_only="no")
-    edge = stack.nginx(hook(more=f"hookwell_durability {durability};"
-                                 "hookwell_timeout 1s;"), redis=redis)
+    edge = stack.nginx(BRIEF + hook(more=f"hookwell_durability {durability};"),
+                       redis=redis)
     assert post(edge) == "queued"
     redis.client.execute_command("REPLICAOF", "127.0.0.1", stack.port())
     assert post(edge) == "redis_unavailable"
@@ -71,7 +72,7 @@ def test_a_replica_that_takes_writes_is_refused(stack, durability):
 
 def test_a_location_s_own_buffer_counts_only_its_bodies(stack, nginx, redis):
     slow = stack.proxy(redis)
-    edge = nginx(PATIENT + hook("slow", f"hookwell_redis {slow.url(redis)};")
+    edge = nginx(hook("slow", f"hookwell_redis {slow.url(redis)};")
                  + hook("small", "hookwell_buffer 1k;"))
     trap = slow.trap("freeze", b"xxxx")
     with ThreadPoolExecutor() as background:
@@ -88,7 +89,7 @@ def test_a_location_s_own_buffer_counts_only_its_bodies(stack, nginx, redis):
     ("trust", ["maxmemory-policy"])])
 def test_a_change_is_noticed_before_the_next_202(nginx, redis, durability,
                                                  refused):
-    edge = nginx(PATIENT + hook(more=f"hookwell_durability {durability};"))
+    edge = nginx(hook(more=f"hookwell_durability {durability};"))
     redis.client.config_set("maxmemory-policy", "volatile-lru")
     for name, value in [("appendfsync", "everysec"),
                         ("no-appendfsync-on-rewrite", "yes"),
@@ -158,7 +159,7 @@ def test_one_queue_s_error_spares_the_others(stack):
     redis.client.set(redis.key("text"), "not a stream")
     proxy = stack.proxy(redis)
     proxy.delay = 0.02
-    edge = stack.nginx(PATIENT + hook() + hook("text") + hook("denied"),
+    edge = stack.nginx(hook() + hook("text") + hook("denied"),
                        redis=proxy.url(redis))
     queues = ["q", "text", "denied"] * 10
     assert together(lambda queue: post(edge, queue=queue), queues) == [
@@ -170,8 +171,7 @@ def test_many_queues_share_a_transaction(stack, redis):
     proxy = stack.proxy(redis)
     proxy.delay = 0.1
     queues = [f"q{n}" for n in range(40)]
-    edge = stack.nginx(PATIENT + "".join(map(hook, queues)),
-                       redis=proxy.url(redis))
+    edge = stack.nginx("".join(map(hook, queues)), redis=proxy.url(redis))
     assert set(together(lambda q: post(edge, q, q), queues)) == {"queued"}
     assert all(bodies(redis, queue) == [queue.encode()] for queue in queues)
     assert redis.client.info("commandstats")["cmdstat_exec"]["calls"] < 20
@@ -185,8 +185,8 @@ def burst(edge, name):
 def test_a_burst_spreads_over_connections_which_may_all_be_cut(stack, redis):
     proxy = stack.proxy(redis)
     proxy.delay = 0.05
-    edge = stack.nginx(PATIENT + hook() + hook("trusting", "hookwell_durability"
-                       " trust;"), redis=proxy.url(redis))
+    edge = stack.nginx(hook() + hook("trusting", "hookwell_durability trust;"),
+                       redis=proxy.url(redis))
     together(lambda _: post(edge, bytes(7000), "trusting"), range(40))
     assert proxy.accepted == 2
     results = {}
@@ -202,7 +202,7 @@ def test_a_redis_with_few_connections_to_spare_takes_a_burst(stack):
     redis = stack.redis(maxclients=3)
     proxy = stack.proxy(redis)
     proxy.delay = 0.05
-    edge = stack.nginx(PATIENT + hook(more="hookwell_max_backlog 999999;"),
+    edge = stack.nginx(hook(more="hookwell_max_backlog 999999;"),
                        redis=proxy.url(redis))
 
     def rejected():
@@ -215,7 +215,7 @@ def test_a_redis_with_few_connections_to_spare_takes_a_burst(stack):
 def test_the_backlog_limit_holds_across_connections(stack, redis):
     proxy = stack.proxy(redis)
     proxy.delay = 0.02
-    edge = stack.nginx(PATIENT + hook(more="hookwell_max_backlog 60;"),
+    edge = stack.nginx(hook(more="hookwell_max_backlog 60;"),
                        redis=proxy.url(redis))
     results = {**burst(edge, b"a"), **burst(edge, b"b")}
     assert list(results.values()).count("queued") == redis.length("q")
@@ -252,7 +252,7 @@ def test_queues_are_listed_again_after_a_flush(nginx, redis):
 
 
 def test_restarts_and_reloads_are_invisible(nginx, redis):
-    edge = nginx(PATIENT + hook(), workers=2)
+    edge = nginx(hook(), workers=2)
     with Traffic(edge) as traffic:
         redis.kill()
         edge.reload()
@@ -269,7 +269,7 @@ def test_restarts_and_reloads_are_invisible(nginx, redis):
 
 
 def test_a_quitting_worker_finishes_an_upload(nginx, redis):
-    edge = nginx(PATIENT + hook())
+    edge = nginx(hook())
     with edge.connect() as connection:
         connection.sendall(b"POST /q HTTP/1.1\r\nHost: x\r\nContent-Length: "
                            b"1000000\r\nExpect: 100-continue\r\n\r\n")
@@ -283,7 +283,7 @@ def test_a_quitting_worker_finishes_an_upload(nginx, redis):
 
 def test_a_forced_shutdown_abandons_requests_cleanly(stack, redis):
     proxy = stack.proxy(redis)
-    edge = stack.nginx(PATIENT + hook(more="client_max_body_size 0;") + HEALTH,
+    edge = stack.nginx(hook(more="client_max_body_size 0;") + HEALTH,
                        main="worker_shutdown_timeout 100ms;",
                        redis=proxy.url(redis))
     trap = proxy.trap("freeze", b"half")
@@ -297,7 +297,7 @@ def test_a_forced_shutdown_abandons_requests_cleanly(stack, redis):
 
 
 def test_events_wait_while_redis_loads(nginx, redis):
-    edge = nginx(PATIENT + hook())
+    edge = nginx(hook())
     redis.client.mset({n: "x" * 1100 for n in range(50)})
     redis.client.config_set("rdbcompression", "no")
     redis.client.bgrewriteaof()
@@ -313,7 +313,7 @@ def test_events_wait_while_redis_loads(nginx, redis):
 
 
 def test_events_wait_for_another_client_s_script(nginx, redis):
-    edge = nginx(PATIENT + hook())
+    edge = nginx(hook())
     redis.client.config_set("busy-reply-threshold", 10)
     spin = ("local function now() local t = redis.call('TIME') "
             "return t[1] + t[2] / 1e6 end "
@@ -328,8 +328,8 @@ def test_events_wait_for_another_client_s_script(nginx, redis):
 def test_a_demoted_primary_is_left_for_the_new_one(stack, redis):
     replica = stack.replica(redis)
     address = stack.proxy(redis)
-    edge = stack.nginx(PATIENT + hook(more="hookwell_durability disk "
-                                      "replicas=1;"), redis=address.url(redis))
+    edge = stack.nginx(hook(more="hookwell_durability disk replicas=1;"),
+                       redis=address.url(redis))
     with Traffic(edge) as traffic:
         redis.client.execute_command("FAILOVER")
         eventually(lambda: replica.client.info()["role"], "master")
@@ -341,7 +341,7 @@ def test_a_demoted_primary_is_left_for_the_new_one(stack, redis):
 
 def test_a_cut_anywhere_is_mended_by_sending_again(stack, redis):
     proxy = stack.proxy(redis)
-    edge = stack.nginx(PATIENT + hook(), redis=proxy.url(redis))
+    edge = stack.nginx(hook(), redis=proxy.url(redis))
     places = [("up", at) for at in (b"MULTI", b"XADD", b"event", b"EXEC\r",
                                     b"EXEC\r\n", b"appendfsync")]
     places += [("down", at) for at in (b"+OK", b"+QUEUED\r\n", b"*2\r\n$1",
@@ -358,7 +358,7 @@ def test_a_cut_anywhere_is_mended_by_sending_again(stack, redis):
 def test_replies_may_come_a_byte_at_a_time(stack, redis):
     proxy = stack.proxy(redis)
     proxy.trickle = 1
-    edge = stack.nginx(PATIENT + hook(), redis=proxy.url(redis))
+    edge = stack.nginx(hook(), redis=proxy.url(redis))
     assert post(edge) == "queued"
     assert bodies(redis) == [b"x"]
 
@@ -375,8 +375,8 @@ def test_a_black_hole_is_given_up(stack, redis):
 def test_a_half_sent_body_is_never_committed(stack, redis):
     proxy = stack.proxy(redis)
     edge = stack.nginx(
-        hook(more="client_max_body_size 0; hookwell_timeout 1s;")
-        + hook("other", PATIENT), redis=proxy.url(redis))
+        hook(more=f"client_max_body_size 0; {BRIEF}") + hook("other"),
+        redis=proxy.url(redis))
     trap = proxy.trap("freeze", b"half")
     with ThreadPoolExecutor() as pool:
         large = pool.submit(post, edge, b"half" * (8 * MB))
@@ -389,8 +389,7 @@ def test_a_half_sent_body_is_never_committed(stack, redis):
 
 def test_a_body_that_redis_will_not_take_is_given_up(stack):
     redis = stack.redis(proto_max_bulk_len="1mb")
-    edge = stack.nginx(PATIENT + hook(more="client_max_body_size 0;"),
-                       redis=redis)
+    edge = stack.nginx(hook(more="client_max_body_size 0;"), redis=redis)
     assert together(lambda body: post(edge, body), [bytes(2 * MB), b"x"]) == [
         "redis_error", "queued"]
     assert "raise its proto-max-bulk-len" in edge.log()
@@ -398,7 +397,7 @@ def test_a_body_that_redis_will_not_take_is_given_up(stack):
 
 def test_a_frozen_redis_costs_bounded_time_and_memory(stack, redis):
     edge = stack.nginx(
-        hook(more="hookwell_buffer 4m; hookwell_timeout 1s;")
+        hook(more=f"hookwell_buffer 4m; {BRIEF}")
         + "location = /page { return 200; }", redis=redis, build=PLAIN_BUILD)
     eventually(lambda: post(edge), "queued")
     before = edge.memory("VmHWM")
@@ -410,14 +409,14 @@ def test_a_frozen_redis_costs_bounded_time_and_memory(stack, redis):
         assert not all(one.done() for one in sent)
         results = {one.result() for one in sent}
     assert results - {"redis_timeout", "redis_unavailable"} == {"buffer_full"}
-    assert time.monotonic() - began < 10
+    assert time.monotonic() - began < 15
     assert edge.memory("VmHWM") - before < 8 * MB
     redis.thaw()
     eventually(lambda: post(edge, bytes(MB)), "queued")
 
 
 def test_bodies_in_memory_are_refused_once_the_buffer_is_full(nginx, redis):
-    edge = nginx(PATIENT + hook(more="hookwell_buffer 10000;"))
+    edge = nginx(hook(more="hookwell_buffer 10000;"))
     redis.freeze()
     with ThreadPoolExecutor(5) as pool:
         sent = [pool.submit(post, edge, bytes(4000)) for _ in range(5)]
@@ -436,6 +435,6 @@ def test_an_outage_is_logged_once(stack):
 
 def test_a_server_that_is_not_redis(stack):
     web = stack.nginx(build=None)
-    edge = stack.nginx(HASTY + hook(), redis=f"redis://127.0.0.1:{web.port}")
+    edge = stack.nginx(BRIEF + hook(), redis=f"redis://127.0.0.1:{web.port}")
     assert post(edge) == "redis_unavailable"
     edge.wait_log("does not speak as Redis does")

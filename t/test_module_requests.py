@@ -14,11 +14,11 @@ import pytest
 
 from harness import SECRET, eventually, sign_github, sign_stripe
 from harness.client import read_reply
-from harness.senders import PATIENT, bodies, hook, outcome, together
+from harness.senders import bodies, hook, outcome, together
 
 STRIPE = hook("stripe", f"hookwell_secret {SECRET};", "stripe")
 GITHUB = hook("github", f"hookwell_secret {SECRET};", "github")
-LARGE = f"client_max_body_size 25m; {PATIENT}"
+LARGE = "client_max_body_size 25m;"
 NCHAN = Path("/usr/lib/nginx/modules/ngx_nchan_module.so")
 MB = 1024 * 1024
 
@@ -284,7 +284,7 @@ def test_nchan_s_own_hiredis_does_not_interfere(stack, nginx, redis):
 
 def test_a_reply_never_goes_to_another_sender(stack, redis):
     proxy = stack.proxy(redis)
-    edge = stack.nginx(PATIENT + hook(more="hookwell_id $arg_id;"),
+    edge = stack.nginx(hook(more="hookwell_id $arg_id;"),
                        redis=proxy.url(redis))
     assert edge.post("/q?id=first").status == 202
     trap = proxy.trap("freeze", b"gone")

@@ -27,7 +27,8 @@ class Servers:
         self.postgres = stack.postgres(fsync="on")
         self.db = self.postgres.database()
         self.nginx = stack.nginx(
-            LOCATIONS.format(path=PATH, secret=self.secret), redis=self.redis)
+            LOCATIONS.format(path=PATH, secret=self.secret), redis=self.redis,
+            timeout="5s")
         self.hookwell = stack.hookwell(self.redis, self.db)
         self.metrics = f"127.0.0.1:{stack.port()}"
         self.drainer = self.hookwell.start(config=f"listen = {self.metrics}\n")

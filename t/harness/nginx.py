@@ -27,6 +27,7 @@ http {{
     access_log off;
     {temp_paths}
     {redis}
+    {timeout}
     {http}
     server {{
         listen 127.0.0.1:{port} {listen};
@@ -44,6 +45,8 @@ class Nginx(Process):
     `redis` is a URL, or anything that has one. `listen` adds parameters to
     that directive, such as "http2". `modules` are loaded before ours, and
     ours is not when `build` is None. Relative paths start in `dir`.
+    `timeout` is hookwell_timeout unless the text sets it. It is long, so that
+    a stall refuses nothing; None leaves the module's default.
     """
 
     stop_signal = signal.SIGQUIT
@@ -54,6 +57,7 @@ class Nginx(Process):
                  connections: int = 1024, listen: str = "",
                  log_level: str = "info", tls: Certificate | None = None,
                  modules: Sequence[str | Path] = (), env: Env = {},
+                 timeout: str | None = "20s",
                  build: Path | None = builds.BUILD) -> None:
         super().__init__(place, "nginx", env=env)
         self.port = place.port()
@@ -79,7 +83,8 @@ class Nginx(Process):
             if tls else "",
             listen=f"ssl {listen}" if tls else listen, port=self.port,
             http=http, main=main, redis=redis, workers=workers,
-            connections=connections, log_level=log_level)
+            connections=connections, log_level=log_level,
+            timeout=build and timeout)
         self.configure(server)
 
     def configure(self, server: str | None = None, **parts: Any) -> None:
@@ -90,6 +95,9 @@ class Nginx(Process):
         url = getattr(parts["redis"], "url", parts["redis"])
         wanted = url and "hookwell_redis" not in parts["http"]
         parts["redis"] = f'hookwell_redis "{url}";' if wanted else ""
+        wanted = parts["timeout"] and "hookwell_timeout" not in parts["http"]
+        parts["timeout"] = (f"hookwell_timeout {parts['timeout']};"
+                            if wanted else "")
         self.conf_path.write_text(CONF.format(**parts))
 
     def test(self) -> Result:

@@ -10,8 +10,10 @@ from .client import Reply
 from .nginx import Nginx
 from .waiting import eventually
 
-# For tests that are not about time, and must pass on a loaded machine.
+# What Nginx sets by itself, for a configuration that it does not write.
 PATIENT = "hookwell_timeout 20s;"
+# For a request that must run out of time, but not because of a stall.
+BRIEF = "hookwell_timeout 5s;"
 
 
 def hook(queue: str = "q", more: str = "", verify: str = "none") -> str:
