@@ -5,10 +5,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from redis import ResponseError
 
 from harness import PLAIN_BUILD, eventually
 from harness.client import read_reply
-from harness.senders import BRIEF, Traffic, bodies, hook, outcome, together
+from harness.senders import (BRIEF, Traffic, bodies, hook, outcome, together,
+                             waiting)
 
 HEALTH = "location = /health { hookwell_health; }"
 # Only where the test bears any request running out of time.
@@ -76,11 +78,11 @@ def test_a_location_s_own_buffer_counts_only_its_bodies(stack, nginx, redis):
                  + hook("small", "hookwell_buffer 1k;"))
     trap = slow.trap("freeze", b"xxxx")
     with ThreadPoolExecutor() as background:
-        waiting = background.submit(post, edge, b"x" * 5000, "slow")
+        large = background.submit(post, edge, b"x" * 5000, "slow")
         trap.wait()
         assert post(edge, queue="small") == "queued"
         slow.thaw()
-    assert waiting.result() == "queued"
+    assert large.result() == "queued"
 
 
 @pytest.mark.parametrize("durability, refused", [
@@ -169,12 +171,16 @@ def test_one_queue_s_error_spares_the_others(stack):
 
 def test_many_queues_share_a_transaction(stack, redis):
     proxy = stack.proxy(redis)
-    proxy.delay = 0.1
+    proxy.freeze()
     queues = [f"q{n}" for n in range(40)]
     edge = stack.nginx("".join(map(hook, queues)), redis=proxy.url(redis))
-    assert set(together(lambda q: post(edge, q, q), queues)) == {"queued"}
+    with waiting(edge, queues) as outcomes:
+        proxy.thaw()
+    assert outcomes == ["queued"] * 40
     assert all(bodies(redis, queue) == [queue.encode()] for queue in queues)
-    assert redis.client.info("commandstats")["cmdstat_exec"]["calls"] < 20
+    [file] = redis.dir.glob("appendonlydir/*.incr.aof")
+    counts = [part.count(b"XADD") for part in file.read_bytes().split(b"EXEC")]
+    assert max(counts) == 40
 
 
 def burst(edge, name):
@@ -298,30 +304,31 @@ def test_a_forced_shutdown_abandons_requests_cleanly(stack, redis):
 
 def test_events_wait_while_redis_loads(nginx, redis):
     edge = nginx(hook())
-    redis.client.mset({n: "x" * 1100 for n in range(50)})
+    redis.client.mset({n: "x" * 1100 for n in range(1000)})
     redis.client.config_set("rdbcompression", "no")
     redis.client.bgrewriteaof()
     eventually(lambda: not redis.client.info()["aof_rewrite_in_progress"])
     redis.stop()
-    redis.argv += ["--key-load-delay", "10000",
+    redis.argv += ["--key-load-delay", "30000",
                    "--loading-process-events-interval-bytes", "1024"]
-    with ThreadPoolExecutor() as pool:
-        sent = pool.submit(post, edge)
-        redis.start()
-        assert sent.result() == "queued"
-    assert "errorstat_LOADING" in redis.client.info("errorstats")
+    with ThreadPoolExecutor() as pool, waiting(edge, ["q"]) as outcomes:
+        started = pool.submit(redis.start)
+        edge.wait_log("LOADING")
+        redis.client.config_set("key-load-delay", 0)
+        started.result()
+    assert outcomes == ["queued"]
 
 
 def test_events_wait_for_another_client_s_script(nginx, redis):
     edge = nginx(hook())
     redis.client.config_set("busy-reply-threshold", 10)
-    spin = ("local function now() local t = redis.call('TIME') "
-            "return t[1] + t[2] / 1e6 end "
-            "local stop = now() + 0.4 while now() < stop do end")
-    with Traffic(edge) as traffic:
-        redis.client.eval(spin, 0)
+    with Traffic(edge) as traffic, ThreadPoolExecutor() as pool:
+        script = pool.submit(redis.client.eval, "while true do end", 0)
+        edge.wait_log("BUSY")
+        redis.client.script_kill()
+        assert isinstance(script.exception(), ResponseError)
         traffic.flow()
-    assert "BUSY" in edge.log() and not traffic.refused
+    assert not traffic.refused
     traffic.check(redis)
 
 
@@ -344,8 +351,9 @@ def test_a_cut_anywhere_is_mended_by_sending_again(stack, redis):
     edge = stack.nginx(hook(), redis=proxy.url(redis))
     places = [("up", at) for at in (b"MULTI", b"XADD", b"event", b"EXEC\r",
                                     b"EXEC\r\n", b"appendfsync")]
-    places += [("down", at) for at in (b"+OK", b"+QUEUED\r\n", b"*2\r\n$1",
-                                       b"-0\r\n", b"always")]
+    # "$15" and "-" are in a stream id, whatever else shares its transaction.
+    places += [("down", at) for at in (b"+OK", b"+QUEUED\r\n", b"$15", b"-",
+                                       b"always")]
     ids = set()
     for direction, at in places:
         trap = proxy.trap("cut", at, direction)

@@ -1,12 +1,13 @@
 """Locations and senders that the module's tests share."""
 
+import contextlib
 import itertools
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Iterator
 
-from .client import Reply
+from .client import Reply, read_reply
 from .nginx import Nginx
 from .waiting import eventually
 
@@ -39,6 +40,25 @@ def together(send: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     items = list(items)
     with ThreadPoolExecutor(len(items)) as pool:
         return list(pool.map(send, items))
+
+
+@contextlib.contextmanager
+def waiting(edge: Nginx, queues: Iterable[str]) -> Iterator[list[str]]:
+    """Posts each queue its name, and enters once the one worker has them all.
+
+    The list that it gives holds their outcomes after the `with`.
+    """
+    with contextlib.ExitStack() as cleanup:
+        connections, outcomes = [], []
+        for queue in queues:
+            connections.append(cleanup.enter_context(edge.connect()))
+            connections[-1].sendall(
+                f"POST /{queue} HTTP/1.0\r\nContent-Length: {len(queue)}"
+                f"\r\n\r\n{queue}".encode())
+        # A worker reads its connections in the order that they came in.
+        edge.get("/")
+        yield outcomes
+        outcomes += [outcome(read_reply(one)) for one in connections]
 
 
 class Traffic:
