@@ -4,7 +4,7 @@ import re
 import sys
 
 from harness import BUILD, ROOT, eventually
-from harness.process import listening, run
+from harness.process import listening, run, running
 
 ENV = {"PYTHONPATH": ROOT / "t", "HOOKWELL_TEST_BUILD": BUILD}
 
@@ -28,6 +28,9 @@ def test_what_dev_suggests_works_and_it_cleans_up(stack):
     eventually(lambda: "(2 rows)" in run(["sh", "-ec", query]).stdout)
 
     ports = {int(port) for port in re.findall(r"0\.1:(\d+)", dev.log())}
-    assert sum(map(listening, ports)) == 4
+    eventually(lambda: sum(map(listening, ports)), 4)
+    # Not by their ports, which a parallel test may take at once.
+    servers = dev.children()
+    assert len(servers) >= 4
     assert dev.stop() == 0
-    assert not any(map(listening, ports))
+    assert not any(map(running, servers))

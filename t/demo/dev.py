@@ -54,8 +54,8 @@ def obey(servers: Servers, line: str) -> str:
 def main() -> int:
     with Stack() as stack:
         servers = Servers(stack)
-        explain(stack, servers)
         try:
+            explain(stack, servers)
             for line in sys.stdin:
                 print(obey(servers, line))
             signal.pause()
