@@ -34,6 +34,7 @@ def test_a_signed_request_becomes_one_row(nginx, hookwell, db, redis):
     for _ in range(2):
         assert edge.post("/hook", body, sign_stripe(body)).status == 202
     eventually(lambda: redis.counter("stripe", "duplicates"), 1)
+    eventually(lambda: redis.length("stripe"), 0)
 
     [row] = db.sql("SELECT *, stored_at - received_at < '30s' AS recent "
                    "FROM hookwell.events")
@@ -41,7 +42,6 @@ def test_a_signed_request_becomes_one_row(nginx, hookwell, db, redis):
         "stripe", "evt_1", "invoice.paid", body, True)
     assert row.payload == json.loads(body)
     assert row.headers == {"content-type": "application/json"}
-    assert redis.length("stripe") == 0
     assert db.count("hookwell.deliveries") == 0
 
 
@@ -157,7 +157,8 @@ def test_stalled_entries_are_taken_over(hookwell, db, redis):
     redis.client.xgroup_create(key, "postgres", 0)
     redis.client.xreadgroup("postgres", "crashed", {key: ">"})
     drainer = hookwell.start(config="claim_after = 1s")
-    eventually(db.count, 2500)
+    eventually(lambda: redis.length("q"), 0)
+    assert db.count() == 2500
     eventually(lambda: b"crashed" not in [
         c["name"] for c in redis.client.xinfo_consumers(key, "postgres")])
     assert drainer.stop() == 0
@@ -215,9 +216,11 @@ def test_an_acknowledged_entry_is_discarded(hookwell, db, redis):
     hookwell.run("migrate")
     db.sql(REFUSE)
     bad = redis.add("q", **entry("a", "bad"))
-    drainer = hookwell.start(config="backoff = 300ms\nattempts = 1000")
+    drainer = hookwell.start(config="backoff = 1h")
     eventually(lambda: redis.client.exists(redis.key("q", ":retry")))
     redis.client.xack(redis.key("q"), "postgres", bad)
+    # Due only now, so that no try is in flight when it is acknowledged.
+    redis.client.zadd(redis.key("q", ":retry"), {bad: 0}, xx=True)
     eventually(lambda: redis.client.exists(
         redis.key("q", ":retry"), redis.key("q", ":attempts")), 0)
     assert redis.length("q") == redis.length("q", ":dead") == 0
