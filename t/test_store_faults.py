@@ -81,6 +81,7 @@ def test_a_refusal_after_the_copy_is_isolated_too(hookwell, db, redis, bad):
     hookwell.start(config=FAST + "[queue q]\napply = handle\nkey = json:/k\n"
                    "version = json:/v")
     eventually(lambda: redis.length("q", ":dead"), 1)
+    eventually(lambda: redis.length("q"), 0)
     assert db.count() == 2
 
 
@@ -126,7 +127,9 @@ def test_redis_restarts_empty(hookwell, db, redis):
     eventually(db.count, 2)
     assert drainer.stop() == 0
     assert drainer.log().count("possible loss") == 1
-    assert len(drainer.log().splitlines()) < 10
+    # Timing decides which errors it meets, but it says none of them twice.
+    said = [line.partition(" ")[2] for line in drainer.log().splitlines()]
+    assert len(said) == len(set(said))
 
 
 def test_loss_is_reported_though_a_newcomer_made_the_group(hookwell, db, redis):
@@ -205,7 +208,8 @@ def test_a_frozen_drainer_is_overtaken(stack, db, redis, rules, frozen):
     proxy.thaw()
     slow.thaw()
     assert slow.stop() == 0
-    assert (db.count(), redis.length("q")) == (101, 0)
+    eventually(lambda: redis.length("q"), 0)
+    assert db.count() == 101
     assert unharmed(redis)
 
 
@@ -292,6 +296,8 @@ def test_a_commit_that_the_standby_missed_is_not_acknowledged(stack, redis):
         db.admin(f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
         db.admin("SELECT pg_reload_conf()")
         eventually(lambda: db.value("SHOW synchronous_standby_names"), name)
+        # Commits heed the setting only once the checkpointer has read it.
+        db.admin("CHECKPOINT")
 
     waiting = "pg_stat_activity WHERE wait_event = 'SyncRep'"
     require_standby("absent")
