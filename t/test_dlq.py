@@ -112,9 +112,11 @@ def test_a_retried_letter_is_no_longer_dead(wreck, hookwell, db, on_dead):
     assert listed(hookwell, "q") == ["dead"]
     assert dlq(hookwell, "drop", "q", "--all", "--yes")["dropped"] == 1
 
-    hookwell.drain(config)
+    # Its place dies a moment after it, which --until-empty may not await.
+    drainer = hookwell.start(config=config)
+    eventually(lambda: states(db)["letter"], "dead")
+    assert drainer.stop() == 0
     assert listed(hookwell, "q") == ["letter"]
-    assert states(db)["letter"] == "dead"
 
     mend(hookwell, db)
     dlq(hookwell, "retry", "q", "letter")
