@@ -45,11 +45,10 @@ def test_metrics(stack, hookwell, redis, db):
                       mapping={"queued": 3, 'odd"\n\\': 1})
     port = stack.port()
     hookwell.start("drain", "--listen", port, config="attempts = 1\n" + APPLY)
-    text = await_metric(port, 'deliveries_dead{queue="q",destination="apply"}'
-                              ' 1')
-    for line in ('stored_total{queue="q"} 2', 'duplicates_total{queue="q"} 1',
+    for line in ('deliveries_dead{queue="q",destination="apply"} 1',
+                 'stored_total{queue="q"} 2', 'duplicates_total{queue="q"} 1',
                  'requests_total{queue="q",result="queued"} 3', "drainers 1"):
-        assert f"\nhookwell_{line}\n" in text
+        text = await_metric(port, line)
     assert "private" not in text
     run(["promtool", "check", "metrics"], stdin=text)
 
@@ -84,8 +83,12 @@ def test_dead_events_are_announced_once(stack, hookwell, redis, db):
     slack = stack.receiver(lambda call: 500)
     config = f"alert_url = {slack.url}/token\nattempts = 1\n" + APPLY
     drainers = [hookwell.start(config=config) for _ in range(3)]
+
+    def logs():
+        return "".join(drainer.log() for drainer in drainers)
+
     redis.add("q", **entry(1, card="4242x"))
-    slack.wait(1)
+    eventually(lambda: "alert_url: HTTP 500" in logs())
 
     taken = []
     slack.respond = lambda call: taken.append(call.body.decode()) or 200
@@ -94,8 +97,7 @@ def test_dead_events_are_announced_once(stack, hookwell, redis, db):
     eventually(lambda: "Resolved" in taken[-1])
     assert len(taken) == 2 and "q/apply: 1 delivery is dead" in taken[0]
     assert "4242x" not in "".join(texts(slack))
-    logs = "".join(d.log_path.read_text() for d in drainers)
-    assert "alert_url: HTTP 500" in logs and "token" not in logs
+    assert "token" not in logs()
 
 
 def test_outages_are_announced_once(stack, redis):

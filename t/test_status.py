@@ -49,7 +49,9 @@ def test_drainers_come_and_go(hookwell, redis, db):
     drainer = hookwell.start()
     eventually(db.count, 1200)
     all_well(hookwell)
-    assert "All is well" in hookwell.run("status", "--check").stdout
+    # A slow batch shows late, and for a while, as a warning.
+    eventually(lambda: "All is well" in hookwell.run("status",
+                                                     "--check").stdout)
     drainer.stop()
     assert set(findings(hookwell)) == {"no_drainer"}
 
