@@ -41,7 +41,9 @@ def test_missing_events_end_as_if_the_rules_had_been_there(hookwell, redis,
     install_function(hookwell, db)
     events = [entry(n, k=n % 7, v=n * 37 % 101) for n in range(1200)]
     live = VERSIONED.replace("queue q", "queue live")
-    redis.add_all("q", events)
+    # Arrival times tell only 1,000 entries of one millisecond apart.
+    redis.add_all("q", events[:600])
+    redis.add_all("q", events[600:])
     hookwell.drain("payload = no")
     redis.add_all("live", events)
     hookwell.drain(VERSIONED + live)
