@@ -23,8 +23,9 @@ def entries(start):
 
 def await_statistics(db):
     """A backend has published them by the time it exits."""
-    eventually(lambda: db.count("pg_stat_activity "
-                                "WHERE application_name = 'hookwell'"), 0)
+    eventually(lambda: db.count(
+        "pg_stat_activity WHERE application_name = 'hookwell' "
+        "AND datname = current_database()"), 0)
 
 
 @pytest.mark.parametrize("build", [None, "pg18"])
@@ -43,6 +44,10 @@ def test_rows_read_for_each_event(stack, redis, build, analyzed):
         [endpoint q/e]
         url = {stack.receiver().url}
         types = rare
+        # Each poll reads past the leased deliveries, and timing decides how
+        # many polls there are. So lease few: a rate means no spare calls.
+        concurrency = 2
+        rate = 1000000
         secret_file = {stack.file("secret", WEBHOOK_SECRET)}
         """
     if analyzed:
