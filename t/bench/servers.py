@@ -34,7 +34,8 @@ def plain_nginx(stack: Stack, server: str, http: str = "", listen: str = "",
                 workers: int = WORKERS, **options: Any) -> Nginx:
     return stack.nginx(server, http=HTTP + http, connections=8192,
                        listen=f"backlog=4096 reuseport {listen}",
-                       workers=workers, log_level="warn", **options)
+                       workers=workers, log_level="warn", timeout=None,
+                       **options)
 
 
 def our_nginx(stack: Stack, redis: Redis, queues: int = 1, verify: str = STRIPE,

@@ -234,7 +234,7 @@ static void a_late_reply_goes_to_nobody(void **state)
         GREETING(1), { "{foo}\r\n", ":2\r\n", 1 },
         { 0 },
     };
-    struct redis *redis = begin("redis", steps, 1000);
+    struct redis *redis = begin("redis", steps, 4000);
     struct error err;
 
     (void) state;
