@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -112,11 +113,9 @@ def test_a_retried_letter_is_no_longer_dead(wreck, hookwell, db, on_dead):
     assert listed(hookwell, "q") == ["dead"]
     assert dlq(hookwell, "drop", "q", "--all", "--yes")["dropped"] == 1
 
-    # Its place dies a moment after it, which --until-empty may not await.
-    drainer = hookwell.start(config=config)
-    eventually(lambda: states(db)["letter"], "dead")
-    assert drainer.stop() == 0
+    hookwell.drain(config)
     assert listed(hookwell, "q") == ["letter"]
+    assert states(db)["letter"] == "dead"
 
     mend(hookwell, db)
     dlq(hookwell, "retry", "q", "letter")
@@ -124,6 +123,19 @@ def test_a_retried_letter_is_no_longer_dead(wreck, hookwell, db, on_dead):
     assert [name for name in effects(db) if "letter" in name] == {
         "hold": ["letter", "after-letter"],
         "skip": ["after-letter", "letter"]}[on_dead]
+
+
+def test_a_retried_letter_keeps_its_time_of_arrival(hookwell, redis):
+    def received():
+        found = hookwell.run("find", "0", "--json").stdout
+        return re.findall(r'"received_at": *"([^"]+)', found)
+
+    hookwell.run("migrate")
+    bury(redis, 1, entry="1700000000000-0")
+    dlq(hookwell, "retry", "q", "0")
+    assert received() == ["2023-11-14T22:13:20.000Z"]
+    hookwell.drain()
+    assert received() == ["2023-11-14T22:13:20.000Z"]
 
 
 def test_the_wrong_database_changes_nothing(wreck, hookwell, redis, db):

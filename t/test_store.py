@@ -212,15 +212,27 @@ def test_a_waiting_entry_pins_nothing(hookwell, db, redis):
     assert redis.client.hget(redis.key("q", ":attempts"), waiting) == b"1"
 
 
-def test_an_acknowledged_entry_is_discarded(hookwell, db, redis):
+@pytest.mark.parametrize("during_a_try", [False, True])
+def test_an_acknowledged_entry_is_discarded(stack, db, redis, during_a_try):
+    def fall_due():
+        redis.client.zadd(redis.key("q", ":retry"), {bad: 0}, xx=True)
+
+    proxy = stack.proxy(db.server)
+    hookwell = stack.hookwell(redis, proxy.url(db))
     hookwell.run("migrate")
     db.sql(REFUSE)
     bad = redis.add("q", **entry("a", "bad"))
     drainer = hookwell.start(config="backoff = 1h")
     eventually(lambda: redis.client.exists(redis.key("q", ":retry")))
+    if during_a_try:
+        trap = proxy.trap("freeze", b"COPY", before=True)
+        fall_due()
+        trap.wait()
     redis.client.xack(redis.key("q"), "postgres", bad)
-    # Due only now, so that no try is in flight when it is acknowledged.
-    redis.client.zadd(redis.key("q", ":retry"), {bad: 0}, xx=True)
+    if during_a_try:
+        proxy.thaw()
+    else:
+        fall_due()
     eventually(lambda: redis.client.exists(
         redis.key("q", ":retry"), redis.key("q", ":attempts")), 0)
     assert redis.length("q") == redis.length("q", ":dead") == 0

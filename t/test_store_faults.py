@@ -61,6 +61,55 @@ def test_the_first_failures_of_an_outage_are_refunded(hookwell, db, redis):
     eventually(db.count, 5)
 
 
+def test_a_table_mended_at_once_was_an_outage_too(stack, db, redis):
+    proxy = stack.proxy(db.server)
+    hookwell = stack.hookwell(redis, proxy.url(db))
+    hookwell.run("migrate")
+    db.sql("ALTER TABLE hookwell.events ADD tenant int NOT NULL")
+    redis.add("q", **entry("a"))
+    trap = proxy.trap("freeze", b"cannot_fill", before=True)
+    hookwell.start(config="attempts = 1")
+    trap.wait()
+    db.sql("ALTER TABLE hookwell.events DROP tenant")
+    proxy.thaw()
+    eventually(db.count, 1)
+
+
+@pytest.mark.parametrize("rule", [
+    "ALTER TABLE hookwell.events ADD k text NOT NULL "
+    "GENERATED ALWAYS AS (payload ->> 'k') STORED",
+    "ALTER TABLE hookwell.events ALTER type SET NOT NULL",
+    """CREATE TABLE public.events (k text NOT NULL);
+       CREATE FUNCTION mirror() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           INSERT INTO public.events VALUES (NEW.type); RETURN NULL; END $$;
+       CREATE TRIGGER mirror AFTER INSERT ON hookwell.events
+           FOR EACH ROW EXECUTE FUNCTION mirror()"""],
+    ids=["generated", "ours", "another table"])
+def test_a_null_that_one_event_causes_is_no_outage(hookwell, db, redis, rule):
+    hookwell.run("migrate")
+    db.sql(rule)
+    redis.add("q", id="bad", body="{}")
+    redis.add("q", **entry("good", k="x"))
+    hookwell.drain("attempts = 1")
+    assert (db.count(), redis.length("q", ":dead")) == (1, 1)
+
+
+def test_an_outage_that_ends_within_a_batch_spends_nothing(hookwell, db, redis):
+    def refuse(condition):
+        db.sql(f"""CREATE OR REPLACE FUNCTION guard() RETURNS trigger
+            LANGUAGE plpgsql AS $$ BEGIN
+                IF {condition} THEN RAISE 'no'; END IF; RETURN NEW; END $$""")
+
+    hookwell.run("migrate")
+    refuse("true")
+    db.sql("CREATE TRIGGER guard BEFORE INSERT ON hookwell.events "
+           "FOR EACH ROW EXECUTE FUNCTION guard()")
+    redis.add_all("q", map(entry, range(5)))
+    hookwell.start(config="attempts = 1").wait_log("the store is down")
+    refuse("NEW.id = '0' AND NOT EXISTS (SELECT FROM hookwell.events)")
+    eventually(db.count, 5)
+
+
 def test_bad_events_die_once_the_store_is_seen_to_work(hookwell, db, redis):
     hookwell.run("migrate")
     db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'bad')")

@@ -9,7 +9,8 @@ struct error {
     char code[16]; /* a SQLSTATE, the first word of a Redis error, or "" */
     char message[512];
     char hint[256];
-    bool from_user; /* worded by the user's SQL, so it may quote an event */
+    bool from_user;  /* worded by the user's SQL, so it may quote an event */
+    bool about_rows; /* raised as rows went in, so they may be its cause */
 };
 
 /* Replaces all of *err. Returns -1, so that callers can return it. */

@@ -24,9 +24,13 @@ bool sqlstate_is_transient(const struct error *err)
 
 bool sqlstate_is_refusal(const struct error *err)
 {
+    if (sqlstate_is_transient(err)) {
+        return false;
+    }
     /* A trigger may raise any code, so this lists what is about no row. */
-    return err->code[0] != '\0' && !sqlstate_is_transient(err)
-           && !sqlstate_in(err, "0A 25 26 28 3D 3F 42 55 57 F0 HW XX");
+    return err->about_rows
+           || (err->code[0] != '\0'
+               && !sqlstate_in(err, "0A 25 26 28 3D 3F 42 55 57 F0 HW XX"));
 }
 
 struct error sqlstate_discreet(const struct error *err)

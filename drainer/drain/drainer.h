@@ -20,7 +20,8 @@ struct drainer {
     struct bell endpoint_work;
     struct bell stop;
     atomic_bool stopping;
-    atomic_bool ticked; /* whether the schedules have been looked at */
+    atomic_bool ticked;         /* whether the schedules have been looked at */
+    atomic_int batches_in_hand; /* of the store */
 
     struct worker *workers;
     size_t worker_count;

@@ -83,6 +83,10 @@ enum load drainer_load(struct drainer *drainer, struct redis *redis,
     if (drainer->ticked) {
         load = store_load(drainer, redis, &arena, err);
     }
+    /* A dead letter leaves the stream before its key's line is told. */
+    if (load == LOAD_EMPTY && drainer->batches_in_hand > 0) {
+        load = LOAD_BUSY;
+    }
     if (load != LOAD_BUSY) {
         load = worse(load, deliver_load(drainer, &arena, err));
     }

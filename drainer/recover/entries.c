@@ -35,11 +35,13 @@ int entries_measure(struct redis *redis, struct extent *extent,
     return 0;
 }
 
-static struct record record_of(const struct entry *entry,
+static struct record record_of(const struct extent *extent,
+                               const struct entry *entry,
                                const redisReply *fields, struct arena *arena)
 {
     const struct hw_str *own = entry->content.fields;
     struct hw_pool pool = arena_pool(arena);
+    bool dead = strcmp(extent->suffix, DEAD_SUFFIX) == 0;
 
     return (struct record){
         .standing = STANDING_ENTRY,
@@ -53,7 +55,8 @@ static struct record record_of(const struct entry *entry,
         .body = own[HW_FIELD_BODY],
         .job = own[HW_FIELD_JOB],
         .attempts = reply_int(reply_field(fields, "attempts")),
-        .at_ms = entry_time_us(entry->id) / 1000,
+        .at_ms =
+            (dead ? entry_time_us(entry->id) : entry_received_us(entry)) / 1000,
     };
 }
 
@@ -104,7 +107,7 @@ int entries_walk(struct redis *redis, const struct extent *extent,
         page = page_read(reply, &arena);
         records = arena_calloc(&arena, page.count + 1, sizeof(*records));
         for (size_t i = 0; i < page.count; i++) {
-            records[i] = record_of(&page.entries[i],
+            records[i] = record_of(extent, &page.entries[i],
                                    reply->element[i]->element[1], &arena);
         }
         if (page.count > 0) {

@@ -54,13 +54,16 @@ BEGIN
            >= (l.version, l.rank, l.arrival);
 END $$;
 
--- Whether no event at all can be stored while this column exists.
-CREATE FUNCTION hookwell.cannot_fill(column_name name) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pg_attribute
-               WHERE attrelid = 'hookwell.events'::regclass
-                 AND attname = column_name AND attnum > 12 -- not one of ours
-                 AND attnotnull AND NOT atthasdef)
+-- Whether this column would have been null for any event at all. It may have
+-- been mended or dropped since.
+CREATE FUNCTION hookwell.cannot_fill(schema_name name, table_name name,
+                                     column_name name)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN (schema_name, table_name) = ('hookwell', 'events')
+   AND NOT EXISTS (SELECT FROM pg_attribute
+                   WHERE attrelid = 'hookwell.events'::regclass
+                     AND attname = column_name
+                     AND (attnum <= 12 OR attgenerated <> '')) -- from the event
    AND NOT EXISTS (SELECT FROM pg_trigger
                    WHERE tgrelid = 'hookwell.events'::regclass
                      AND tgtype & 7 = 7); -- BEFORE INSERT, FOR EACH ROW
@@ -94,11 +97,14 @@ BEGIN
             WHERE queue = q AND id > e || ':' AND id < e || ';'
               AND received_at = (SELECT received_at FROM hookwell.events
                                  WHERE queue = q AND id = e) OFFSET 0)
-        -- A cancellation stays as long as the job that it may have yet to stop.
+        -- A cancellation stays as long as the job that it may have yet to stop,
+        -- or the chain that may yet come to that job.
         AND NOT EXISTS (
             SELECT FROM hookwell.events
-            WHERE queue = q AND id = (SELECT cancels FROM hookwell.jobs
-                                      WHERE queue = q AND id = e)
+            WHERE queue = q AND id = ANY ((
+                SELECT ARRAY[cancels,
+                             regexp_replace(cancels, ':([0-9]+|catch)$', '')]
+                FROM hookwell.jobs WHERE queue = q AND id = e)::text[])
             OFFSET 0));
     DELETE FROM hookwell.deliveries WHERE queue = q AND id = ANY (ids);
     DELETE FROM hookwell.jobs WHERE queue = q AND id = ANY (ids);

@@ -76,7 +76,9 @@ static bool table_is_broken(const struct insertion *in, const struct error *err)
         return false;
     }
     result = db_query(in->db, &in->queue->policy, &ignored,
-                      "SELECT hookwell.cannot_fill($1)", "s",
+                      "SELECT hookwell.cannot_fill($1, $2, $3)", "sss",
+                      db_error_field(in->db, PG_DIAG_SCHEMA_NAME),
+                      db_error_field(in->db, PG_DIAG_TABLE_NAME),
                       db_error_field(in->db, PG_DIAG_COLUMN_NAME));
     broken = result == NULL || db_int(result, 0, 0);
     PQclear(result);
@@ -89,7 +91,6 @@ static int transact(struct lane *lane, struct insertion *in,
 {
     do {
         in->exclusive = lane->exclusive_left > 0;
-        in->refused = false;
         in->suspect = NULL;
         db_begin(in->db, &in->queue->policy);
         insert_enter(in);
@@ -100,9 +101,6 @@ static int transact(struct lane *lane, struct insertion *in,
         }
         lane_note_race(lane, lost_race(in, err));
     } while (lost_race(in, err));
-
-    in->refused =
-        (in->refused || sqlstate_is_refusal(err)) && !table_is_broken(in, err);
     return -1;
 }
 
@@ -152,7 +150,7 @@ static int store_events(struct batch *batch, struct insertion *in,
                 drainer_announce(batch->drainer);
             }
             isolation_stored(&it);
-        } else if (!in->refused) {
+        } else if (!sqlstate_is_refusal(err) || table_is_broken(in, err)) {
             return -1;
         } else if (isolation_refused(&it, suspect_of(batch, in))) {
             struct error why = *err;
@@ -218,8 +216,7 @@ static int record_refusals(struct batch *batch, const struct insertion *in,
     bool down;
 
     if (stream_fail(&lane->stream, &lane->queue->policy, batch->sheet.refusals,
-                    batch->sheet.refusal_count, batch->sheet.tally.stored > 0,
-                    &down, err)
+                    batch->sheet.refusal_count, &batch->sheet.tally, &down, err)
         != 0) {
         return -1;
     }
@@ -252,18 +249,18 @@ static int store_page(struct batch *batch, struct error *err)
                             .queue = lane->queue,
                             .arena = batch->sheet.arena,
                             .pausable = true };
-    int64_t began = monotonic_ms();
+    struct tally *tally = &batch->sheet.tally;
     struct error why;
     int rc;
 
+    tally->began = monotonic_ms();
     in.db = pool_take(batch->drainer->pool, &why);
     if (in.db == NULL || store_events(batch, &in, &why) != 0) {
         stall(batch, &why);
-    } else if (batch->sheet.tally.stored + batch->sheet.tally.duplicates > 0) {
+    } else if (tally->stored + tally->duplicates > 0) {
         lane->failures = 0;
-        lane->batch_ms = monotonic_ms() - began;
+        lane->batch_ms = monotonic_ms() - tally->began;
     }
-    batch->sheet.tally.batch_ms = monotonic_ms() - began;
 
     /*
      * Only what is committed is acknowledged. A crash before this repeats

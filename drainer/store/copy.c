@@ -3,8 +3,6 @@
 #include <endian.h>
 #include <stdlib.h>
 
-#include "drainer/db/sqlstate.h"
-
 #define COPY_SQL                                                               \
     "COPY hookwell.events (queue, id, type, key, stale, job_batch, seq,"       \
     " received_at, headers, body, payload) FROM STDIN (FORMAT binary)"
@@ -99,8 +97,7 @@ static size_t failed_line(const struct db *db)
 }
 
 int copy_events(struct db *db, const char *queue, struct event *const *events,
-                size_t count, bool *blamed, const struct event **suspect,
-                struct error *err)
+                size_t count, const struct event **suspect, struct error *err)
 {
     static const char header[19] = "PGCOPY\n\377\r\n";
     struct writer out;
@@ -122,7 +119,7 @@ int copy_events(struct db *db, const char *queue, struct event *const *events,
     }
 
     line = failed_line(db);
-    *blamed = !sqlstate_is_transient(err);
+    err->about_rows = true;
     *suspect = line >= 1 && line <= count ? events[line - 1] : NULL;
     return -1;
 }

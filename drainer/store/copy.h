@@ -6,12 +6,8 @@
 #include "drainer/db/db.h"
 #include "drainer/store/event.h"
 
-/*
- * On failure, *blamed says whether the rows may be the cause, and *suspect is
- * the one that Postgres was at, or NULL.
- */
+/* On failure, *suspect is the row that Postgres was at, or NULL. */
 int copy_events(struct db *db, const char *queue, struct event *const *events,
-                size_t count, bool *blamed, const struct event **suspect,
-                struct error *err);
+                size_t count, const struct event **suspect, struct error *err);
 
 #endif

@@ -16,9 +16,7 @@ void insert_enter(const struct insertion *in)
             rules_text(in->queue, in->arena),
             in->exclusive || in->queue->key.count > 0, in->pausable);
     /* So that the COPY fails for a bad row, rather than the commit. */
-    if (in->pausable) {
-        db_send(in->db, "SET CONSTRAINTS ALL IMMEDIATE", "");
-    }
+    db_send(in->db, "SET CONSTRAINTS ALL IMMEDIATE", "");
 }
 
 /* Of equal ids, the earlier event comes first. */
@@ -234,7 +232,7 @@ int insert_events(struct insertion *in, struct event *events, size_t count,
     /* Two drainers that insert the same ids in one order cannot deadlock. */
     if (copy_events(in->db, in->name,
                     in->queue->key.count > 0 ? fresh.items : sorted.items,
-                    fresh.count, &in->refused, &in->suspect, err)
+                    fresh.count, &in->suspect, err)
         != 0) {
         return -1;
     }

@@ -15,8 +15,7 @@ struct insertion {
     bool exclusive; /* keep other drainers out, as a keyed queue always does */
     bool pausable;  /* obeys a pause; not so for the next step of a job */
 
-    /* After a failure: whether the events may be its cause, and which. */
-    bool refused;
+    /* After a refusal: the event that may be its cause, or NULL. */
     const struct event *suspect;
 };
 

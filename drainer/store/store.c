@@ -134,7 +134,9 @@ static int take_page(struct store *store, struct lane *lane,
         store->worked = true;
     }
     if (page.count > 0) {
+        store->worker->drainer->batches_in_hand++;
         rc = batch_store(store->worker, lane, &page, &arena, err);
+        store->worker->drainer->batches_in_hand--;
     } else if (page.sent > 0) {
         lane_expect(lane, BATCH_BYTES_MAX); /* the first one is that large */
     }

@@ -18,6 +18,9 @@ count('batch_ms', batch_ms)
 
 -- A duplicate writes no row, so it proves nothing against failing inserts.
 if tonumber(stored) > 0 then
+    if is_down() then
+        redis.call('HSET', state, 'up_at', now_ms())
+    end
     redis.call('DEL', failing)
 end
 if not is_down() then

@@ -1,12 +1,12 @@
 -- Records entries that Postgres refused: each waits to retry, or is moved to
 -- the dead-letter stream. Returns whether the store is down, then each one's
 -- fate.
-local me, attempts_max, others_stored, probe_ms = unpack(ARGV, 1, 4)
+local me, attempts_max, others_stored, age_ms, probe_ms = unpack(ARGV, 1, 5)
 local FIELDS_MAX = 2000
 local now = now_ms()
 
 local refusals = {}
-for i = 5, #ARGV, 6 do
+for i = 6, #ARGV, 6 do
     local id, event, code, error, note, delay_ms = unpack(ARGV, i, i + 5)
     local past = redis.call('HGET', history, id) or '[]'
     refusals[#refusals + 1] = {
@@ -76,10 +76,16 @@ local function park(r, notes, delay_ms)
     return 'waiting'
 end
 
-local function record(r, down)
+local function record(r, excused)
+    if not r.mine then
+        if not owner(r.id) then
+            forget({ r.id })
+        end
+        return 'taken'
+    end
     local notes = r.past:sub(1, -2) .. (r.past == '[]' and '' or ',')
                   .. r.note .. ']'
-    if down and not r.hopeless then
+    if excused and not r.hopeless then
         return park(r, r.news and notes or r.past, probe_ms)
     end
     local failures = redis.call('HINCRBY', attempts, r.id, 1)
@@ -95,8 +101,11 @@ if others_stored == '0' and not is_down() then
     judge()
 end
 local down = is_down()
+-- An outage that ended after this batch began may be what refused them.
+local up_at = tonumber(redis.call('HGET', state, 'up_at') or 0)
+local excused = down or now - age_ms <= up_at and up_at <= now
 local fates = { down and 1 or 0 }
 for _, r in ipairs(refusals) do
-    fates[#fates + 1] = r.mine and record(r, down) or 'taken'
+    fates[#fates + 1] = record(r, excused)
 end
 return fates

@@ -113,14 +113,19 @@ local function trim(finished)
     end
 end
 
--- Acknowledges entries, given in order, and forgets their failures.
-local function finish(ids)
-    call_on(ids, 'XACK', stream, GROUP)
+-- Forgets these entries' failures.
+local function forget(ids)
     if redis.call('EXISTS', history) == 1 then
         call_on(ids, 'HDEL', history)
         call_on(ids, 'HDEL', attempts)
         call_on(ids, 'ZREM', retry)
     end
+end
+
+-- Acknowledges entries, given in order.
+local function finish(ids)
+    call_on(ids, 'XACK', stream, GROUP)
+    forget(ids)
     trim(ids)
 end
 
