@@ -14,7 +14,7 @@ demo="$build nginx redis-server postgresql=/usr/lib/postgresql/*/bin/postgres
     python3-redis python3-psycopg2 python3-h2 python3-cryptography curl tzdata"
 test="$demo libcmocka-dev python3-pytest python3-pytest-xdist
     python3-pytest-timeout pgbouncer libnginx-mod-nchan
-    prometheus=/usr/bin/promtool"
+    libfaketime prometheus=/usr/bin/promtool"
 lint="$build libcmocka-dev clang-format clang-tidy flake8 shellcheck"
 deb="$build build-essential debhelper pkgconf"
 fuzz="$build clang libclang-rt-dev"

@@ -1,8 +1,10 @@
-"""Jobs and schedules, from the location to the destination."""
+"""Jobs, from the location to the destination."""
 
 import json
 import signal
+import threading
 import time
+from contextlib import closing
 
 import pytest
 
@@ -57,6 +59,18 @@ def test_jobs_are_never_early(hookwell, db, publish):
                     ).timestamp() >= began + 1.499
     assert db.value("SELECT due_at::text FROM hookwell.deliveries "
                     "WHERE state = 'waiting'") == "2127-09-30 06:00:00+00"
+
+
+def test_a_job_waits_for_months_across_restarts(stack, redis, publish):
+    db = stack.postgres().database()
+    hookwell = stack.hookwell(redis, db)
+    install_function(hookwell, db)
+    publish(job("a", at="2127-09-30T08:00:00+02:00"))
+    for now, ran in [("2127-01-01T00:00Z", []), ("2127-09-30T05:55Z", []),
+                     ("2127-09-30T06:00Z", ["a"])]:
+        db.server.set_clock(now)
+        hookwell.drain(APPLY)
+        assert effects(db) == ran
 
 
 def test_a_delayed_job_joins_its_key_when_due(hookwell, db, publish):
@@ -144,9 +158,19 @@ def test_a_step_waits_for_every_destination(stack, hookwell, db, publish):
         ON next.id = d.id || ':1' AND next.finished_at < d.finished_at""") == 0
 
 
-def test_a_refused_step_fails_the_job_before_it(hookwell, db, publish):
+REFUSALS = pytest.mark.parametrize("refusal", [
+    "ALTER TABLE hookwell.events ADD CHECK (type <> 'refused')",
+    """CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql
+           AS 'BEGIN PERFORM FROM missing_table; END';
+       CREATE CONSTRAINT TRIGGER audit AFTER INSERT ON hookwell.events
+           INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.type = 'refused')
+           EXECUTE FUNCTION audit()"""], ids=["check", "broken trigger"])
+
+
+@REFUSALS
+def test_a_refused_step_fails_the_job_before_it(hookwell, db, publish, refusal):
     install_function(hookwell, db, FAILS)
-    db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'refused')")
+    db.sql(refusal)
     publish([job("a", then=[{"type": "refused"}], catch={"type": "page"}),
              job("b"), job("c", "bad", catch={"type": "refused"}),
              job("d", then=[{"type": "refused"}], catch={"type": "refused"})])
@@ -156,9 +180,11 @@ def test_a_refused_step_fails_the_job_before_it(hookwell, db, publish):
     assert sorted(effects(db)) == ["a:catch", "b"]
 
 
-def test_a_refused_step_repeats_no_other_call(stack, hookwell, db, publish):
+@REFUSALS
+def test_a_refused_step_repeats_no_other_call(stack, hookwell, db, publish,
+                                              refusal):
     hookwell.run("migrate")
-    db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'refused')")
+    db.sql(refusal)
     receiver = stack.receiver()
     publish([job(f"j{n}", then=[{"type": "refused" if n == 10 else "t"}],
                  catch={"type": "page"}) for n in range(20)])
@@ -167,6 +193,30 @@ def test_a_refused_step_repeats_no_other_call(stack, hookwell, db, publish):
     eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),
                19 * 2 + 1)
     assert (states(db)["j10"], len(receiver.calls)) == ("dead", 19 * 2 + 3)
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_new_rules_repeat_no_call_of_a_chain(stack, hookwell, db, publish,
+                                             paused):
+    release = threading.Event()
+    receiver = stack.receiver(lambda call: release.wait(60) and 200)
+    config = endpoint(stack, "e", receiver, "types = t\ntimeout = 1h")
+    drainer = hookwell.start(config=config)
+    publish(job("a", then=[{"type": "new"}]))
+    receiver.wait()
+    if paused:
+        hookwell.run("pause", "jobs/e")
+
+    # The call ends while the new rules wait to be recorded.
+    newcomer = stack.receiver()
+    with closing(db.connect()) as keeper:
+        keeper.cursor().execute("SELECT hookwell.lock_queue('jobs', true)")
+        drainer.reload(config + endpoint(stack, "f", newcomer))
+        eventually(lambda: db.count("pg_locks WHERE NOT granted"))
+        release.set()
+        eventually(lambda: db.count("pg_locks WHERE NOT granted"), 2)
+    eventually(lambda: states(db), {"a": "done", "a:1": "done"})
+    assert (len(receiver.calls), len(newcomer.calls)) == (1, 1)
 
 
 def test_a_step_whose_id_is_taken_fails_the_job_before_it(hookwell, db,
@@ -286,20 +336,82 @@ def test_cancel_reaches_a_job_that_waits_for_a_slot(stack, hookwell, db,
     assert (states(db)[id], len(receiver.calls)) == ("cancelled", 199)
 
 
-def test_keep_spares_a_chain_and_its_cancellation(hookwell, db, publish):
-    def prune():
-        db.sql("SELECT hookwell.prune('jobs', now(), 0)")
-        return db.column("SELECT CASE type WHEN 'cancel' THEN type ELSE id END "
-                         "FROM hookwell.events ORDER BY seq")
-
+def test_cancel_withdraws_a_dead_job_from_the_next_redrive(hookwell, db,
+                                                           publish):
     install_function(hookwell, db, FAILS)
-    publish([job("a", then=[{"type": "t"}, {"type": "bad"}]), job("b")])
-    hookwell.drain(APPLY + "attempts = 1")
+    config = APPLY + "attempts = 1\nkey = json:/k"
+    publish([job("a", "bad", payload={"k": 1}), job("b", payload={"k": 1})])
+    hookwell.drain(config)
+    assert states(db) == {"a": "dead", "b": "waiting"}
+    publish({"cancel": "a"})
+    hookwell.drain(config)
+    assert states(db) == {"a": "cancelled", "b": "done"}
+
+
+@pytest.mark.parametrize("cancelled_again", [False, True])
+def test_a_replay_overrules_only_earlier_cancellations(stack, hookwell, db,
+                                                       publish,
+                                                       cancelled_again):
+    def respond(call):
+        if len(receiver.calls) > 1:
+            return 200
+        if cancelled_again:
+            publish({"cancel": "a"})
+            eventually(db.count, 3)
+        return 429
+
+    receiver = stack.receiver(respond)
+    config = endpoint(stack, "e", receiver, "backoff = 10ms")
+    publish(job("a", delay="1h"))
+    publish({"cancel": "a"})
+    hookwell.drain(config)
+    hookwell.run("replay", "jobs/e", "a")
+    hookwell.start(config=config)
+    eventually(lambda: (states(db)["a"], len(receiver.calls)),
+               ("cancelled", 1) if cancelled_again else ("done", 2))
+
+
+def test_a_retry_overrules_no_cancellation(stack, hookwell, db, publish):
+    def respond(call):
+        publish({"cancel": "a"})
+        eventually(db.count, 2)
+        return 500
+
+    receiver = stack.receiver(respond)
+    config = endpoint(stack, "e", receiver, "attempts = 1")
+    publish(job("a"))
+    hookwell.drain(config)
+    assert db.value("SELECT hookwell.redrive('jobs', 'e', 1)") == 1
+    hookwell.drain(config)
+    assert (states(db), len(receiver.calls)) == ({"a": "cancelled"}, 1)
+
+
+def prune(db):
+    db.sql("SELECT hookwell.prune('jobs', now(), 0)")
+    return db.column("SELECT CASE type WHEN 'cancel' THEN type ELSE id END "
+                     "FROM hookwell.events ORDER BY seq")
+
+
+def test_keep_spares_a_chain_and_its_cancellation(hookwell, db, publish):
+    install_function(hookwell, db)
+    publish([job("a", then=[{"type": "t"}, {"type": "t", "delay": "1h"}]),
+             job("b")])
+    hookwell.drain(APPLY)
+    assert prune(db) == ["a", "a:2"]
     publish({"cancel": "a"})
     hookwell.drain(APPLY)
-    assert prune() == ["a", "a:2", "cancel"]
-    db.sql("SELECT hookwell.drop_dead('jobs', 'apply', '{a:2}')")
-    assert [prune() for _ in range(3)] == [["a", "cancel"], ["cancel"], []]
+    assert [prune(db) for _ in range(3)] == [["a", "cancel"], ["cancel"], []]
+
+
+def test_keep_spares_the_cancellation_of_a_step_to_come(hookwell, db, publish):
+    install_function(hookwell, db)
+    publish(job("a", delay="1h", then=[{"type": "t"}]))
+    publish({"cancel": "a:1"})
+    hookwell.drain(APPLY)
+    assert prune(db) == ["a", "cancel"]
+    db.sql("UPDATE hookwell.deliveries SET due_at = now()")
+    hookwell.drain(APPLY)
+    assert states(db) == {"a": "done", "a:1": "cancelled"}
 
 
 def test_a_batch_s_progress(hookwell, db, publish):
@@ -342,33 +454,3 @@ def test_the_ugly_sequence(stack, hookwell, db, publish):
     eventually(lambda: states(db), {"reminder:42": "done"})
     assert [c.headers["webhook-id"] for c in receiver.calls] == (
         ["reminder:42"] * 5)
-
-
-def schedule(settings):
-    return APPLY + ("[schedule report]\nqueue = jobs\ntype = cleanup\n"
-                    'payload = {"days": 3}\n' + settings)
-
-
-@pytest.mark.parametrize("missed, ticks", [("once", 1), ("skip", 0)])
-def test_missed_ticks(hookwell, db, missed, ticks):
-    install_function(hookwell, db)
-    config = schedule("cron = 30 4 29 feb *\ntimezone = Asia/Tokyo\n"
-                      f"missed = {missed}")
-    hookwell.drain(config)
-    assert db.count() == 0
-
-    db.sql("UPDATE hookwell.schedules SET last_tick = '2001-01-01'")
-    drainers = [hookwell.start("drain", "--until-empty", config=config)
-                for _ in range(3)]
-    assert [drainer.wait() for drainer in drainers] == [0, 0, 0]
-    assert [(row.id[:7], row.id[11:], row.payload)
-            for row in db.sql("SELECT * FROM effects")] == [
-        ("report:", "-02-28T19:30:00Z", {"days": 3})] * ticks
-
-
-def test_a_tick_on_time_is_not_skipped(hookwell, db):
-    install_function(hookwell, db)
-    db.sql("INSERT INTO hookwell.schedules VALUES ('report', '2001-01-01')")
-    hookwell.start(config=schedule("cron = * * * * *\nmissed = skip"))
-    eventually(lambda: db.count("hookwell.events WHERE type = 'cleanup'"))
-    eventually(lambda: effects(db))

@@ -74,6 +74,6 @@ def test_the_scheduled_redrive(stack, hookwell, db, redis):
     assert states(db)["a"] == "dead"
 
     receiver.respond = lambda call: 200
-    db.sql("UPDATE hookwell.schedules SET last_tick = '2001-01-01'")
+    db.sql("UPDATE hookwell.schedules SET done_until = '2001-01-01'")
     hookwell.drain(config)
     assert states(db)["a"] == "done"

@@ -8,6 +8,7 @@
 enum {
     BODY_BYTES_MAX = 32 * 1024 * 1024, /* held for one endpoint */
     STOP_GRACE_MS = 10000,
+    RELOAD_TRIES = 6,   /* about a second's worth */
     AGENDA_MS_MIN = 10, /* calls end far more often, and each rings the bell */
 };
 
@@ -182,21 +183,35 @@ static void hand_over(struct clerk *clerk, struct account *account,
     caller_wake(&clerk->caller);
 }
 
+/*
+ * Only a drainer with the recorded rules may add the jobs that follow calls.
+ * A reload may be about to bring them; failing that, another must call again.
+ */
+static void meet_new_rules(struct clerk *clerk, struct account *account)
+{
+    const struct queue *queue =
+        config_queue(clerk->drainer->config, account->to.queue->name);
+    struct call *call;
+
+    if (queue != account->to.queue && queue->endpoint_count > 0) {
+        account->to.queue = queue;
+        return;
+    }
+    TAILQ_FOREACH (call, &account->unsettled.list, link) {
+        if (call->delivery.chained && account->failures >= RELOAD_TRIES) {
+            call->delivery = (struct delivery){ .id = call->delivery.id,
+                                                .outcome = OUTCOME_RELEASED };
+        }
+    }
+}
+
 /* Some call's next job cannot be added, however often it is tried. */
 static void find_fault(struct account *account, const struct exchange *exchange,
                        const struct error *why)
 {
     struct call *call = calls_first(&account->unsettled);
 
-    if (sqlstate_in(why, SQLSTATE_RULES_DIFFER)) {
-        TAILQ_FOREACH (call, &account->unsettled.list, link) {
-            if (call->delivery.chained) {
-                call->delivery =
-                    (struct delivery){ .id = call->delivery.id,
-                                       .outcome = OUTCOME_RELEASED };
-            }
-        }
-    } else if (exchange->ended.count > 1) {
+    if (exchange->ended.count > 1) {
         account->singly = exchange->ended.count;
     } else if (exchange->ended.count == 1 && call->delivery.chained) {
         delivery_blame(&call->delivery, &call->to, why, &call->arena);
@@ -232,8 +247,9 @@ static bool deal(struct clerk *clerk, struct account *account)
     } else {
         pool_report(clerk->drainer->pool, &subject, "cannot record calls",
                     &err);
-        if (sqlstate_is_refusal(&err)
-            || sqlstate_in(&err, SQLSTATE_RULES_DIFFER)) {
+        if (sqlstate_in(&err, SQLSTATE_RULES_DIFFER)) {
+            meet_new_rules(clerk, account);
+        } else if (sqlstate_is_refusal(&err)) {
             find_fault(account, &exchange, &err);
         }
         account->rest_until =

@@ -142,8 +142,7 @@ BEGIN
            CASE WHEN d.reserved THEN 'missing'
                 WHEN EXISTS (
                          SELECT FROM hookwell.cancellations(q, d.id, job.root))
-                     AND d.history -> -1 ->> 'action' IS NULL
-                     AND hookwell.is_cancelled(q, d.id, job.root)
+                     AND hookwell.is_cancelled(q, d.id, job.root, d.history)
                 THEN 'cancelled'
                 ELSE 'run' END,
            job.id IS NOT NULL, d.alone

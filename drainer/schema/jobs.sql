@@ -7,17 +7,22 @@ RETURNS SETOF text LANGUAGE sql STABLE AS $$
              WHERE queue = q AND cancels = named.id OFFSET 0) j
 $$;
 
--- Whether one of those came after the job did. The two may have been stored in
--- either order.
-CREATE FUNCTION hookwell.is_cancelled(q text, job text, root text)
+-- Whether one of those came after the job did, and after any replay in this
+-- history. A job and its cancellation may have been stored in either order.
+CREATE FUNCTION hookwell.is_cancelled(q text, job text, root text,
+                                      history jsonb)
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM hookwell.cancellations(q, job, root) request
-        WHERE (SELECT received_at FROM hookwell.events
-               WHERE queue = q AND id = request)
-           >= (SELECT received_at FROM hookwell.events
-               WHERE queue = q AND id = job));
+        SELECT FROM hookwell.cancellations(q, job, root) named,
+        LATERAL (SELECT received_at, stored_at FROM hookwell.events
+                 WHERE queue = q AND id = named OFFSET 0) request
+        WHERE request.received_at >= (SELECT received_at FROM hookwell.events
+                                      WHERE queue = q AND id = job)
+          AND request.stored_at > ALL (
+              SELECT (note ->> 'at')::timestamptz
+              FROM jsonb_array_elements(history) note
+              WHERE note ->> 'action' = 'replay'));
 END $$;
 
 -- The rest of storing jobs, once they are routed. Each comes with its `job`
@@ -49,12 +54,12 @@ BEGIN
           LATERAL (SELECT id, root FROM hookwell.jobs
                    WHERE queue = q AND root = e.job ->> 'cancel' OFFSET 0) step
          ) named (id, root),
-    LATERAL (SELECT id, destination FROM hookwell.deliveries
-             WHERE queue = q AND id = named.id AND finished_at IS NULL
-             OFFSET 0) d
-    WHERE EXISTS (SELECT FROM hookwell.cancellations(q, named.id, named.root)
+    LATERAL (SELECT id, destination, state, history FROM hookwell.deliveries
+             WHERE queue = q AND id = named.id OFFSET 0) d
+    WHERE d.state IN ('waiting', 'dead')
+      AND EXISTS (SELECT FROM hookwell.cancellations(q, named.id, named.root)
                   OFFSET 0)
-      AND hookwell.is_cancelled(q, d.id, named.root)
+      AND hookwell.is_cancelled(q, d.id, named.root, d.history)
     GROUP BY d.destination;
 END $$;
 
@@ -115,4 +120,26 @@ BEGIN
                step ->> 'body', hookwell.epoch_us(e.received_at)
         FROM hookwell.events e WHERE e.queue = q AND e.id = ended.id;
     END LOOP;
+END $$;
+
+-- Moves a schedule on, and says whether its latest tick falls to the caller.
+-- A new schedule owes nothing for the past, nor does an edited one: the mark
+-- follows the clock. It stays a minute behind, so that a drainer with an older
+-- file takes no tick from the others.
+CREATE FUNCTION hookwell.tick(q text, schedule text, latest timestamptz)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    mark   timestamptz := greatest(latest, now() - interval '1 min');
+    before timestamptz;
+BEGIN
+    INSERT INTO hookwell.schedules VALUES (q, schedule, mark)
+        ON CONFLICT DO NOTHING;
+    SELECT done_until INTO before FROM hookwell.schedules
+    WHERE queue = q AND name = schedule FOR UPDATE;
+    -- One that lies far ahead was left by a clock that was wrong.
+    IF before NOT BETWEEN mark AND clock_timestamp() + interval '1 min' THEN
+        UPDATE hookwell.schedules SET done_until = mark
+        WHERE queue = q AND name = schedule;
+    END IF;
+    RETURN before < latest;
 END $$;

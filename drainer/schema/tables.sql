@@ -118,8 +118,10 @@ CREATE INDEX jobs_cancels ON hookwell.jobs (cancels, queue)
 CREATE INDEX jobs_root ON hookwell.jobs (root, queue) WHERE root IS NOT NULL;
 
 CREATE TABLE hookwell.schedules (
-    name      text PRIMARY KEY,
-    last_tick timestamptz NOT NULL
+    queue      text COLLATE "C" NOT NULL,
+    name       text COLLATE "C" NOT NULL,
+    done_until timestamptz NOT NULL, -- no tick up to then is owed
+    PRIMARY KEY (queue, name)
 );
 
 -- What every drainer must agree on. Rules are JSON, compared as text.

@@ -129,10 +129,7 @@ void lane_set_gate(struct lane *lane, enum gate gate, bool announce)
     if (gate == GATE_PAUSED) {
         log_line(LOG_INFO, &subject, "paused");
     } else if (gate == GATE_RULES_DIFFER) {
-        log_line(LOG_WARNING, &subject,
-                 "left alone: this drainer's rules differ from the recorded "
-                 "ones; give it the current file, and restart it or send "
-                 "SIGHUP");
+        log_line(LOG_WARNING, &subject, LEFT_ALONE);
     } else if (was != GATE_UNKNOWN) {
         log_line(LOG_INFO, &subject, "storing again");
     }

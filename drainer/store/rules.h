@@ -9,6 +9,9 @@
 #include "drainer/db/pool.h"
 
 #define APPLY "apply" /* the name of that destination */
+#define LEFT_ALONE                                                             \
+    "left alone: this drainer's rules differ from the recorded ones; give it " \
+    "the current file, and restart it or send SIGHUP"
 
 /* JSON that is the same text for the same rules; "{}" for none. */
 const char *rules_text(const struct queue *queue, struct arena *arena);

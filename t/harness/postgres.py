@@ -4,9 +4,12 @@ import collections
 import contextlib
 import functools
 import itertools
+import math
 import os
 import pwd
 import signal
+import time
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -115,6 +118,16 @@ class Postgres(Process):
         name, owner = f"db_{next(_numbers)}", self.role()
         self.sql(f"CREATE DATABASE {name} OWNER {owner} {options}")
         return Database(self, name, owner)
+
+    def set_clock(self, now: str) -> None:
+        """Restarts it, with its clock running on from an ISO 8601 time."""
+        ahead = datetime.fromisoformat(now).timestamp() - time.time()
+        self.stop()
+        self.env.update(LD_PRELOAD="/usr/$LIB/faketime/libfaketime.so.1",
+                        FAKETIME=f"{math.ceil(ahead):+}",
+                        FAKETIME_DONT_FAKE_MONOTONIC=1,
+                        FAKETIME_DISABLE_SHM=1)
+        self.start()
 
     def promote(self) -> None:
         self.sql("SELECT pg_promote()")
