@@ -100,11 +100,12 @@ BEGIN
         -- A cancellation stays as long as the job that it may have yet to stop,
         -- or the chain that may yet come to that job.
         AND NOT EXISTS (
-            SELECT FROM hookwell.events
-            WHERE queue = q AND id = ANY ((
+            SELECT FROM unnest((
                 SELECT ARRAY[cancels,
                              regexp_replace(cancels, ':([0-9]+|catch)$', '')]
-                FROM hookwell.jobs WHERE queue = q AND id = e)::text[])
+                FROM hookwell.jobs WHERE queue = q AND id = e)) job,
+            LATERAL (SELECT FROM hookwell.events
+                     WHERE queue = q AND id = job OFFSET 0) stored
             OFFSET 0));
     DELETE FROM hookwell.deliveries WHERE queue = q AND id = ANY (ids);
     DELETE FROM hookwell.jobs WHERE queue = q AND id = ANY (ids);
