@@ -219,6 +219,43 @@ def test_new_rules_repeat_no_call_of_a_chain(stack, hookwell, db, publish,
     assert (len(receiver.calls), len(newcomer.calls)) == (1, 1)
 
 
+def test_a_drainer_with_old_rules_repeats_only_a_chain_s_call(stack, hookwell,
+                                                              db, publish):
+    release = threading.Event()
+    receiver = stack.receiver(lambda call: release.wait(60) and 200)
+    config = endpoint(stack, "e", receiver, "timeout = 1h\nclaim_after = 1h")
+    old = hookwell.start(config=config)
+    publish([job("chain", then=[{"type": "t"}]), job("plain")])
+    receiver.wait(2)
+    hookwell.start(config=config + "types = t").wait_log("recorded new rules")
+    release.set()
+    old.wait_log("cannot record calls")
+    assert old.stop() == 0
+    eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"), 3)
+    assert sorted(call.headers["webhook-id"] for call in receiver.calls) == [
+        "chain", "chain", "chain:1", "plain"]
+
+
+@pytest.mark.parametrize("kind", ["apply", "endpoint"])
+def test_a_broken_table_kills_no_chain(stack, hookwell, db, publish, kind):
+    install_function(hookwell, db)
+    receiver = stack.receiver()
+    config = "attempts = 1\n" + {"apply": "[queue jobs]\napply = handle",
+                                 "endpoint": endpoint(stack, "e", receiver)
+                                 }[kind]
+    publish(job("a", delay="1h", then=[{"type": "t"}]))
+    hookwell.drain(config)
+    db.sql("""ALTER TABLE hookwell.events ADD tenant int NOT NULL DEFAULT 0;
+              ALTER TABLE hookwell.events ALTER tenant DROP DEFAULT;
+              UPDATE hookwell.deliveries SET due_at = now()""")
+    hookwell.start(config=config)
+    # Each try draws a number for the step.
+    eventually(lambda: db.value(
+        "SELECT last_value > 5 FROM hookwell.events_seq_seq"))
+    db.sql("ALTER TABLE hookwell.events DROP tenant")
+    eventually(lambda: states(db), {"a": "done", "a:1": "done"})
+
+
 def test_a_step_whose_id_is_taken_fails_the_job_before_it(hookwell, db,
                                                           publish):
     install_function(hookwell, db)
@@ -255,19 +292,19 @@ def test_cancel(hookwell, db, publish):
         "behind": "done", "published-later": "done"}
 
 
-def test_cancelling_a_running_job_stops_its_retries(stack, hookwell, db,
-                                                    publish):
+@pytest.mark.parametrize("attempts", [1, 2])
+def test_a_cancelled_job_that_fails_neither_waits_nor_dies(stack, hookwell, db,
+                                                           publish, attempts):
     def respond(call):
         publish({"cancel": "a"})
         eventually(db.count, 2)
         return 500
 
     receiver = stack.receiver(respond)
-    publish(job("a"))
-    hookwell.start(config=endpoint(stack, "e", receiver, "backoff = 10ms"))
-    receiver.wait()
-    eventually(lambda: states(db), {"a": "cancelled"})
-    assert len(receiver.calls) == 1
+    publish(job("a", catch={"type": "page"}))
+    hookwell.drain(endpoint(stack, "e", receiver,
+                            f"backoff = 1h\nattempts = {attempts}"))
+    assert (states(db), len(receiver.calls)) == ({"a": "cancelled"}, 1)
 
 
 def test_a_running_job_finishes_but_its_steps_are_cancelled(stack, hookwell,
@@ -353,7 +390,7 @@ def test_a_replay_overrules_only_earlier_cancellations(stack, hookwell, db,
                                                        publish,
                                                        cancelled_again):
     def respond(call):
-        if len(receiver.calls) > 1:
+        if len(receiver.calls) > 55:  # more than a history holds
             return 200
         if cancelled_again:
             publish({"cancel": "a"})
@@ -368,22 +405,19 @@ def test_a_replay_overrules_only_earlier_cancellations(stack, hookwell, db,
     hookwell.run("replay", "jobs/e", "a")
     hookwell.start(config=config)
     eventually(lambda: (states(db)["a"], len(receiver.calls)),
-               ("cancelled", 1) if cancelled_again else ("done", 2))
+               ("cancelled", 1) if cancelled_again else ("done", 56))
 
 
-def test_a_retry_overrules_no_cancellation(stack, hookwell, db, publish):
-    def respond(call):
-        publish({"cancel": "a"})
-        eventually(db.count, 2)
-        return 500
-
-    receiver = stack.receiver(respond)
-    config = endpoint(stack, "e", receiver, "attempts = 1")
-    publish(job("a"))
-    hookwell.drain(config)
-    assert db.value("SELECT hookwell.redrive('jobs', 'e', 1)") == 1
-    hookwell.drain(config)
-    assert (states(db), len(receiver.calls)) == ({"a": "cancelled"}, 1)
+def test_a_retry_overrules_no_cancellation(hookwell, db, publish):
+    install_function(hookwell, db)
+    publish(job("a", delay="1h"))
+    publish({"cancel": "a"})
+    hookwell.drain(APPLY)
+    # As if it had died just when the request was stored.
+    db.sql("UPDATE hookwell.deliveries SET state = 'dead'")
+    assert db.value("SELECT hookwell.redrive('jobs', 'apply', 1)") == 1
+    hookwell.drain(APPLY)
+    assert (states(db), effects(db)) == ({"a": "cancelled"}, [])
 
 
 def prune(db):

@@ -48,6 +48,8 @@ def test_running_drainers_tick_once_and_not_early(hookwell, db, ticks_by):
     assert ticks_by("2041-01-01T02:00Z", config) == []
     db.server.set_clock("2041-01-01T02:59:57Z")
     drainers = [hookwell.start(config=config) for _ in range(3)]
+    for drainer in drainers:
+        drainer.wait_log("is draining")
     eventually(lambda: effects(db))
     assert [drainer.stop() for drainer in drainers] == [0, 0, 0]
     assert db.sql("SELECT id, at >= '2041-01-01T03:00Z' FROM effects") == [

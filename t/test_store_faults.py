@@ -79,12 +79,14 @@ def test_a_table_mended_at_once_was_an_outage_too(stack, db, redis):
     "ALTER TABLE hookwell.events ADD k text NOT NULL "
     "GENERATED ALWAYS AS (payload ->> 'k') STORED",
     "ALTER TABLE hookwell.events ALTER type SET NOT NULL",
-    """CREATE TABLE public.events (k text NOT NULL);
-       CREATE FUNCTION mirror() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-           INSERT INTO public.events VALUES (NEW.type); RETURN NULL; END $$;
-       CREATE TRIGGER mirror AFTER INSERT ON hookwell.events
-           FOR EACH ROW EXECUTE FUNCTION mirror()"""],
-    ids=["generated", "ours", "another table"])
+    """CREATE DOMAIN given AS text NOT NULL; ALTER TABLE hookwell.events
+       ADD k given GENERATED ALWAYS AS (payload ->> 'k') STORED""",
+    """ALTER TABLE hookwell.events ADD k text NOT NULL DEFAULT '';
+       CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           UPDATE hookwell.events SET k = type; RETURN NULL; END $$;
+       CREATE TRIGGER fill AFTER INSERT ON hookwell.events
+           FOR EACH ROW EXECUTE FUNCTION fill()"""],
+    ids=["generated", "ours", "domain", "trigger"])
 def test_a_null_that_one_event_causes_is_no_outage(hookwell, db, redis, rule):
     hookwell.run("migrate")
     db.sql(rule)
@@ -94,20 +96,26 @@ def test_a_null_that_one_event_causes_is_no_outage(hookwell, db, redis, rule):
     assert (db.count(), redis.length("q", ":dead")) == (1, 1)
 
 
-def test_an_outage_that_ends_within_a_batch_spends_nothing(hookwell, db, redis):
-    def refuse(condition):
-        db.sql(f"""CREATE OR REPLACE FUNCTION guard() RETURNS trigger
-            LANGUAGE plpgsql AS $$ BEGIN
-                IF {condition} THEN RAISE 'no'; END IF; RETURN NEW; END $$""")
+def refuse(db, condition):
+    db.sql(f"""CREATE OR REPLACE FUNCTION guard() RETURNS trigger
+        LANGUAGE plpgsql AS $$ BEGIN
+            IF {condition} THEN RAISE 'no'; END IF; RETURN NEW; END $$""")
 
+
+@pytest.mark.parametrize("seen", [False, True])
+def test_an_outage_that_ends_within_a_batch_spends_nothing(hookwell, db, redis,
+                                                           seen):
     hookwell.run("migrate")
-    refuse("true")
-    db.sql("CREATE TRIGGER guard BEFORE INSERT ON hookwell.events "
-           "FOR EACH ROW EXECUTE FUNCTION guard()")
-    redis.add_all("q", map(entry, range(5)))
-    hookwell.start(config="attempts = 1").wait_log("the store is down")
-    refuse("NEW.id = '0' AND NOT EXISTS (SELECT FROM hookwell.events)")
-    eventually(db.count, 5)
+    refuse(db, "true" if seen else "nextval('tries') <= 20")
+    db.sql("CREATE SEQUENCE tries; CREATE TRIGGER guard BEFORE INSERT "
+           "ON hookwell.events FOR EACH ROW EXECUTE FUNCTION guard()")
+    count = 5 if seen else 50
+    redis.add_all("q", map(entry, range(count)))
+    drainer = hookwell.start(config="attempts = 1")
+    if seen:
+        drainer.wait_log("the store is down")
+        refuse(db, "NEW.id = '0' AND NOT EXISTS (SELECT FROM hookwell.events)")
+    eventually(db.count, count)
 
 
 def test_bad_events_die_once_the_store_is_seen_to_work(hookwell, db, redis):

@@ -9,8 +9,10 @@ struct error {
     char code[16]; /* a SQLSTATE, the first word of a Redis error, or "" */
     char message[512];
     char hint[256];
-    bool from_user;  /* worded by the user's SQL, so it may quote an event */
-    bool about_rows; /* raised as rows went in, so they may be its cause */
+    bool from_user; /* worded by the user's SQL, so it may quote an event */
+
+    /* Where rows were going in, more is known than the code tells. */
+    enum { BLAME_UNKNOWN, BLAME_ROWS, BLAME_TABLE } blame;
 };
 
 /* Replaces all of *err. Returns -1, so that callers can return it. */

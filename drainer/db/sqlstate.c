@@ -24,11 +24,11 @@ bool sqlstate_is_transient(const struct error *err)
 
 bool sqlstate_is_refusal(const struct error *err)
 {
-    if (sqlstate_is_transient(err)) {
+    if (sqlstate_is_transient(err) || err->blame == BLAME_TABLE) {
         return false;
     }
     /* A trigger may raise any code, so this lists what is about no row. */
-    return err->about_rows
+    return err->blame == BLAME_ROWS
            || (err->code[0] != '\0'
                && !sqlstate_in(err, "0A 25 26 28 3D 3F 42 55 57 F0 HW XX"));
 }

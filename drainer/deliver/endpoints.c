@@ -186,23 +186,29 @@ static void hand_over(struct clerk *clerk, struct account *account,
 /*
  * Only a drainer with the recorded rules may add the jobs that follow calls.
  * A reload may be about to bring them; failing that, another must call again.
+ * Returns whether it changed anything.
  */
-static void meet_new_rules(struct clerk *clerk, struct account *account)
+static bool meet_new_rules(struct drainer *drainer, struct account *account)
 {
+    bool hopeful = !drainer->stopping
+                   && (drainer->reloading || account->failures < RELOAD_TRIES);
     const struct queue *queue =
-        config_queue(clerk->drainer->config, account->to.queue->name);
+        config_queue(drainer->config, account->to.queue->name);
+    bool released = false;
     struct call *call;
 
     if (queue != account->to.queue && queue->endpoint_count > 0) {
         account->to.queue = queue;
-        return;
+        return true;
     }
     TAILQ_FOREACH (call, &account->unsettled.list, link) {
-        if (call->delivery.chained && account->failures >= RELOAD_TRIES) {
+        if (call->delivery.chained && !hopeful) {
             call->delivery = (struct delivery){ .id = call->delivery.id,
                                                 .outcome = OUTCOME_RELEASED };
+            released = true;
         }
     }
+    return released;
 }
 
 /* Some call's next job cannot be added, however often it is tried. */
@@ -220,21 +226,17 @@ static void find_fault(struct account *account, const struct exchange *exchange,
 
 /*
  * Settles the finished calls, renews the lease and takes more, all at once.
- * Returns whether it settled or took any.
+ * Returns how many it settled or took, or -1.
  */
-static bool deal(struct clerk *clerk, struct account *account)
+static int try_deal(struct clerk *clerk, struct account *account,
+                    struct error *err)
 {
-    const struct backoff pause = { 20, 1000 };
-    struct subject subject = { account->to.queue->name,
-                               account->to.name,
-                               { 0 } };
     struct exchange exchange = { .began = monotonic_ms() };
-    bool moved = false;
     PGresult *leased;
-    struct error err;
+    int moved = -1;
 
     plan(clerk, account, &exchange);
-    leased = transact(clerk, account, &exchange, &err);
+    leased = transact(clerk, account, &exchange, err);
     if (leased != NULL) {
         deliveries_report(clerk->drainer, &account->to, exchange.ended);
         calls_free(&account->unsettled, exchange.ended.count);
@@ -243,22 +245,37 @@ static bool deal(struct clerk *clerk, struct account *account)
         account->dealt_at = exchange.began;
         hand_over(clerk, account, leased);
         account->ready_at = INT64_MAX;
-        moved = exchange.ended.count > 0 || PQntuples(leased) > 0;
-    } else {
-        pool_report(clerk->drainer->pool, &subject, "cannot record calls",
-                    &err);
-        if (sqlstate_in(&err, SQLSTATE_RULES_DIFFER)) {
-            meet_new_rules(clerk, account);
-        } else if (sqlstate_is_refusal(&err)) {
-            find_fault(account, &exchange, &err);
-        }
-        account->rest_until =
-            exchange.began + backoff_ms(pause, ++account->failures);
+        moved = (int) exchange.ended.count + PQntuples(leased);
+    } else if (sqlstate_is_refusal(err)) {
+        find_fault(account, &exchange, err);
     }
     PQclear(leased);
     buffer_free(&exchange.busy.text);
     arena_free(&exchange.arena);
     return moved;
+}
+
+/* Returns whether it settled or took any calls. */
+static bool deal(struct clerk *clerk, struct account *account)
+{
+    const struct backoff pause = { 20, 1000 };
+    struct subject subject = { account->to.queue->name,
+                               account->to.name,
+                               { 0 } };
+    int64_t began = monotonic_ms();
+    struct error err;
+    int moved;
+
+    do {
+        moved = try_deal(clerk, account, &err);
+    } while (moved < 0 && sqlstate_in(&err, SQLSTATE_RULES_DIFFER)
+             && meet_new_rules(clerk->drainer, account));
+    if (moved < 0) {
+        pool_report(clerk->drainer->pool, &subject, "cannot record calls",
+                    &err);
+        account->rest_until = began + backoff_ms(pause, ++account->failures);
+    }
+    return moved > 0;
 }
 
 /* When to deal next. *busy says whether any call is queued or running. */

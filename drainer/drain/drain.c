@@ -211,7 +211,9 @@ static void supervise(struct supervisor *self, bool until_empty)
     while (
         !bell_wait(&drainer->stop, &heard, until_empty ? EMPTY_POLL_MS : 200)) {
         if (atomic_exchange(&self->reload, false)) {
+            drainer->reloading = true;
             reload(self);
+            drainer->reloading = false;
         }
         if (until_empty) {
             watch_load(drainer, redis, &moving_at);

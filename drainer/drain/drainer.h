@@ -20,6 +20,7 @@ struct drainer {
     struct bell endpoint_work;
     struct bell stop;
     atomic_bool stopping;
+    atomic_bool reloading;
     atomic_bool ticked;         /* whether the schedules have been looked at */
     atomic_int batches_in_hand; /* of the store */
 

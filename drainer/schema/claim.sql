@@ -142,12 +142,12 @@ BEGIN
            CASE WHEN d.reserved THEN 'missing'
                 WHEN EXISTS (
                          SELECT FROM hookwell.cancellations(q, d.id, job.root))
-                     AND hookwell.is_cancelled(q, d.id, job.root, d.history)
+                     AND hookwell.is_cancelled(q, d.id, d.replayed_at)
                 THEN 'cancelled'
                 ELSE 'run' END,
            job.id IS NOT NULL, d.alone
     FROM unnest(picked) p,
-    LATERAL (SELECT id, key, attempts, reserved, alone, history
+    LATERAL (SELECT id, key, attempts, reserved, alone, replayed_at
              FROM hookwell.deliveries WHERE ctid = p OFFSET 0) d
     LEFT JOIN LATERAL (SELECT j.id, j.root FROM hookwell.jobs j
                        WHERE j.queue = q AND j.id = d.id OFFSET 0) job ON true;

@@ -7,22 +7,21 @@ RETURNS SETOF text LANGUAGE sql STABLE AS $$
              WHERE queue = q AND cancels = named.id OFFSET 0) j
 $$;
 
--- Whether one of those came after the job did, and after any replay in this
--- history. A job and its cancellation may have been stored in either order.
-CREATE FUNCTION hookwell.is_cancelled(q text, job text, root text,
-                                      history jsonb)
+-- Whether one of those came after the job did, and after its replay if it had
+-- one. A job and its cancellation may have been stored in either order.
+CREATE FUNCTION hookwell.is_cancelled(q text, named text, replayed timestamptz)
 RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    first text := (SELECT root FROM hookwell.jobs
+                   WHERE queue = q AND id = named);
 BEGIN
     RETURN EXISTS (
-        SELECT FROM hookwell.cancellations(q, job, root) named,
+        SELECT FROM hookwell.cancellations(q, named, first) request,
         LATERAL (SELECT received_at, stored_at FROM hookwell.events
-                 WHERE queue = q AND id = named OFFSET 0) request
-        WHERE request.received_at >= (SELECT received_at FROM hookwell.events
-                                      WHERE queue = q AND id = job)
-          AND request.stored_at > ALL (
-              SELECT (note ->> 'at')::timestamptz
-              FROM jsonb_array_elements(history) note
-              WHERE note ->> 'action' = 'replay'));
+                 WHERE queue = q AND id = request OFFSET 0) e
+        WHERE e.received_at >= (SELECT received_at FROM hookwell.events
+                                WHERE queue = q AND id = named)
+          AND e.stored_at > coalesce(replayed, '-infinity'));
 END $$;
 
 -- The rest of storing jobs, once they are routed. Each comes with its `job`
@@ -45,7 +44,7 @@ BEGIN
     WHERE e.job ->> 'cancel' IS NULL AND NOT EXISTS (
         SELECT FROM hookwell.deliveries WHERE queue = q AND id = e.id OFFSET 0);
 
-    -- One that is being run just now is withdrawn when it is next claimed.
+    -- One that is being run just now is withdrawn if it fails or is claimed.
     PERFORM hookwell.withdraw(q, d.destination, array_agg(d.id))
     FROM (SELECT coalesce(job ->> 'cancel', id), job ->> 'root'
           FROM unnest(ids, jobs) e (id, job)
@@ -54,12 +53,13 @@ BEGIN
           LATERAL (SELECT id, root FROM hookwell.jobs
                    WHERE queue = q AND root = e.job ->> 'cancel' OFFSET 0) step
          ) named (id, root),
-    LATERAL (SELECT id, destination, state, history FROM hookwell.deliveries
+    LATERAL (SELECT id, destination, state, replayed_at
+             FROM hookwell.deliveries
              WHERE queue = q AND id = named.id OFFSET 0) d
     WHERE d.state IN ('waiting', 'dead')
       AND EXISTS (SELECT FROM hookwell.cancellations(q, named.id, named.root)
                   OFFSET 0)
-      AND hookwell.is_cancelled(q, d.id, named.root, d.history)
+      AND hookwell.is_cancelled(q, d.id, d.replayed_at)
     GROUP BY d.destination;
 END $$;
 

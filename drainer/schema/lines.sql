@@ -127,6 +127,7 @@ BEGIN
     PERFORM hookwell.lock_lines(q);
     UPDATE hookwell.deliveries
     SET state = 'waiting', attempts = 0, due_at = now(), finished_at = NULL,
+        replayed_at = CASE why WHEN 'replay' THEN now() ELSE replayed_at END,
         history = hookwell.noted(history, jsonb_build_object('action', why))
     WHERE queue = q AND id = ANY (ids) AND destination = dest
       AND state = ANY (states);

@@ -93,7 +93,10 @@ BEGIN
         RETURN NULL;
     END IF;
 
-    IF r.outcome = 'failed' AND t.down_since IS NOT NULL THEN
+    IF r.outcome = 'cancelled'
+        OR hookwell.is_cancelled(t.queue, r.id, d.replayed_at) THEN
+        d.state := 'cancelled';
+    ELSIF r.outcome = 'failed' AND t.down_since IS NOT NULL THEN
         r.delay_ms := 1e3 * date_part('epoch', hookwell.probe_delay(t.probes));
     ELSIF r.outcome = 'failed' THEN
         d.attempts := d.attempts + 1;
@@ -101,8 +104,6 @@ BEGIN
         IF d.attempts >= attempts_max THEN
             d.state := 'dead';
         END IF;
-    ELSIF r.outcome = 'cancelled' THEN
-        d.state := 'cancelled';
     ELSIF r.outcome = 'missing' AND d.reserved AND (
         SELECT paused FROM hookwell.queues WHERE name = t.queue) THEN
         r.delay_ms := 24 * 3600 * 1000; -- its event has had no chance to come
@@ -131,8 +132,8 @@ BEGIN
 END $$;
 
 -- Records what became of claimed deliveries, and moves their lines on. `me`
--- is the holder of their lease, or null for row locks. Returns those that did
--- not succeed, each with its index.
+-- is the holder of their lease, or null for row locks. Returns those that are
+-- dead or wait again, each with its index.
 CREATE FUNCTION hookwell.settle(q text, dest text, me bigint,
                                 attempts_max integer, ids text[],
                                 outcomes text[], delays bigint[], notes jsonb[])
@@ -182,8 +183,8 @@ BEGIN
     t := hookwell.judge(q, dest, cardinality(ids), last_done, results);
     FOREACH result IN ARRAY results LOOP
         d := hookwell.settle_one(t, result, attempts_max);
-        IF d.id IS NOT NULL THEN
-            keys := keys || d.key;
+        keys := keys || d.key;
+        IF d.state <> 'cancelled' THEN
             index := result.n - 1;
             dead := d.state = 'dead';
             down := t.down_since IS NOT NULL;

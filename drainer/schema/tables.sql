@@ -83,6 +83,7 @@ CREATE TABLE hookwell.deliveries (
     held        boolean NOT NULL DEFAULT false, -- not first in that line
     reserved    boolean NOT NULL DEFAULT false, -- its event is not stored yet
     alone       boolean NOT NULL DEFAULT false, -- shares no transaction
+    replayed_at timestamptz, -- earlier requests to cancel it no longer count
     PRIMARY KEY (id, queue, destination) -- id first: no use for other searches
 ) WITH (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.02,
         autovacuum_vacuum_threshold = 10000);

@@ -65,26 +65,6 @@ static bool lost_race(const struct insertion *in, const struct error *err)
                   == 0;
 }
 
-/* Whether the table has a column that no event could ever fill. */
-static bool table_is_broken(const struct insertion *in, const struct error *err)
-{
-    struct error ignored;
-    PGresult *result;
-    bool broken;
-
-    if (!sqlstate_in(err, SQLSTATE_NULL_REFUSED)) {
-        return false;
-    }
-    result = db_query(in->db, &in->queue->policy, &ignored,
-                      "SELECT hookwell.cannot_fill($1, $2, $3)", "sss",
-                      db_error_field(in->db, PG_DIAG_SCHEMA_NAME),
-                      db_error_field(in->db, PG_DIAG_TABLE_NAME),
-                      db_error_field(in->db, PG_DIAG_COLUMN_NAME));
-    broken = result == NULL || db_int(result, 0, 0);
-    PQclear(result);
-    return broken;
-}
-
 /* Stores some of the events, in one transaction. */
 static int transact(struct lane *lane, struct insertion *in,
                     struct event *events, size_t count, struct error *err)
@@ -150,7 +130,7 @@ static int store_events(struct batch *batch, struct insertion *in,
                 drainer_announce(batch->drainer);
             }
             isolation_stored(&it);
-        } else if (!sqlstate_is_refusal(err) || table_is_broken(in, err)) {
+        } else if (!sqlstate_is_refusal(err)) {
             return -1;
         } else if (isolation_refused(&it, suspect_of(batch, in))) {
             struct error why = *err;
@@ -216,7 +196,8 @@ static int record_refusals(struct batch *batch, const struct insertion *in,
     bool down;
 
     if (stream_fail(&lane->stream, &lane->queue->policy, batch->sheet.refusals,
-                    batch->sheet.refusal_count, &batch->sheet.tally, &down, err)
+                    batch->sheet.refusal_count, batch->sheet.tally.stored > 0,
+                    &down, err)
         != 0) {
         return -1;
     }
@@ -249,18 +230,18 @@ static int store_page(struct batch *batch, struct error *err)
                             .queue = lane->queue,
                             .arena = batch->sheet.arena,
                             .pausable = true };
-    struct tally *tally = &batch->sheet.tally;
+    int64_t began = monotonic_ms();
     struct error why;
     int rc;
 
-    tally->began = monotonic_ms();
     in.db = pool_take(batch->drainer->pool, &why);
     if (in.db == NULL || store_events(batch, &in, &why) != 0) {
         stall(batch, &why);
-    } else if (tally->stored + tally->duplicates > 0) {
+    } else if (batch->sheet.tally.stored + batch->sheet.tally.duplicates > 0) {
         lane->failures = 0;
-        lane->batch_ms = monotonic_ms() - tally->began;
+        lane->batch_ms = monotonic_ms() - began;
     }
+    batch->sheet.tally.batch_ms = monotonic_ms() - began;
 
     /*
      * Only what is committed is acknowledged. A crash before this repeats

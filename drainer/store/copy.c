@@ -119,7 +119,7 @@ int copy_events(struct db *db, const char *queue, struct event *const *events,
     }
 
     line = failed_line(db);
-    err->about_rows = true;
+    err->blame = BLAME_ROWS;
     *suspect = line >= 1 && line <= count ? events[line - 1] : NULL;
     return -1;
 }

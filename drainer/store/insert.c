@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "drainer/db/sqlstate.h"
 #include "drainer/store/copy.h"
 #include "drainer/store/rules.h"
 
@@ -202,6 +203,26 @@ static void record_jobs(const struct insertion *in, struct events fresh,
     }
 }
 
+/* Whether the table has a column that no event could ever fill. */
+static bool table_is_broken(const struct insertion *in, const struct error *err)
+{
+    struct error ignored;
+    PGresult *result;
+    bool broken;
+
+    if (!sqlstate_in(err, SQLSTATE_NULL_REFUSED)) {
+        return false;
+    }
+    result = db_query(in->db, &in->queue->policy, &ignored,
+                      "SELECT hookwell.cannot_fill($1, $2, $3)", "sss",
+                      db_error_field(in->db, PG_DIAG_SCHEMA_NAME),
+                      db_error_field(in->db, PG_DIAG_TABLE_NAME),
+                      db_error_field(in->db, PG_DIAG_COLUMN_NAME));
+    broken = result == NULL || db_int(result, 0, 0);
+    PQclear(result);
+    return broken;
+}
+
 int insert_events(struct insertion *in, struct event *events, size_t count,
                   struct error *err)
 {
@@ -234,6 +255,9 @@ int insert_events(struct insertion *in, struct event *events, size_t count,
                     in->queue->key.count > 0 ? fresh.items : sorted.items,
                     fresh.count, &in->suspect, err)
         != 0) {
+        if (table_is_broken(in, err)) {
+            err->blame = BLAME_TABLE;
+        }
         return -1;
     }
     if (versioned) {

@@ -65,6 +65,7 @@ static void tended(struct lane *lane, const redisReply *reply, int64_t wait_ms)
     snprintf(lane->cursor, sizeof(lane->cursor), "%s",
              reply_field(reply, "cursor")->str);
     lane->born = number(reply, "born");
+    lane->stream.recoveries = number(reply, "recoveries");
     lane->empty = number(reply, "length") == 0;
     lane->holding = number(reply, "mine") > 0;
     lane->unread = unread > 0

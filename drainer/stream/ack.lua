@@ -18,9 +18,7 @@ count('batch_ms', batch_ms)
 
 -- A duplicate writes no row, so it proves nothing against failing inserts.
 if tonumber(stored) > 0 then
-    if is_down() then
-        redis.call('HSET', state, 'up_at', now_ms())
-    end
+    count('recoveries', is_down() and 1 or 0)
     redis.call('DEL', failing)
 end
 if not is_down() then

@@ -1,7 +1,7 @@
 -- Records entries that Postgres refused: each waits to retry, or is moved to
 -- the dead-letter stream. Returns whether the store is down, then each one's
 -- fate.
-local me, attempts_max, others_stored, age_ms, probe_ms = unpack(ARGV, 1, 5)
+local me, attempts_max, others_stored, recovered, probe_ms = unpack(ARGV, 1, 5)
 local FIELDS_MAX = 2000
 local now = now_ms()
 
@@ -19,12 +19,10 @@ for i = 6, #ARGV, 6 do
     }
 end
 
-local function judge()
+local function judge(suspects)
     local earlier = redis.call('SMEMBERS', failing)
-    for _, r in ipairs(refusals) do
-        if r.mine and r.news and not r.hopeless then
-            redis.call('SADD', failing, r.id)
-        end
+    for _, r in ipairs(suspects) do
+        redis.call('SADD', failing, r.id)
         if is_down() then
             redis.call('HSETNX', state, 'down_since', now)
             redis.call('HSET', state, 'error', r.error)
@@ -97,15 +95,21 @@ local function record(r, excused)
     return park(r, notes, r.delay_ms)
 end
 
+local suspects = {}
+for _, r in ipairs(refusals) do
+    if r.mine and r.news and not r.hopeless then
+        suspects[#suspects + 1] = r
+    end
+end
 if others_stored == '0' and not is_down() then
-    judge()
+    judge(suspects)
 end
 local down = is_down()
--- An outage that ended after this batch began may be what refused them.
-local up_at = tonumber(redis.call('HGET', state, 'up_at') or 0)
-local excused = down or now - age_ms <= up_at and up_at <= now
+
+-- An outage may have ended during this batch, even one that was never seen.
+local excused = down or recoveries() ~= tonumber(recovered)
 local fates = { down and 1 or 0 }
 for _, r in ipairs(refusals) do
-    fates[#fates + 1] = record(r, excused)
+    fates[#fates + 1] = record(r, excused or r.news and #suspects >= DOWN_AFTER)
 end
 return fates

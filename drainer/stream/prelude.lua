@@ -87,6 +87,10 @@ local function is_down()
     return redis.call('SCARD', failing) >= DOWN_AFTER
 end
 
+local function recoveries()
+    return tonumber(redis.call('HGET', state, 'recoveries') or 0)
+end
+
 -- Frees the memory of these finished entries, once no other group needs them.
 local function trim(finished)
     local ours, others_need = groups()

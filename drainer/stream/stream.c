@@ -29,7 +29,7 @@ int stream_ack(const struct stream *stream, struct hw_str ids,
     request_int(&request, tally->conflicts);
     request_int(&request, tally->unversioned);
     request_int(&request, tally->lost);
-    request_int(&request, monotonic_ms() - tally->began);
+    request_int(&request, tally->batch_ms);
     request_str(&request, ids);
     return reply_done(redis_call(stream->redis, &request, err));
 }
@@ -71,8 +71,8 @@ static void add_refusal(struct request *request, const struct refusal *refusal,
 }
 
 int stream_fail(const struct stream *stream, const struct policy *policy,
-                struct refusal *refusals, size_t count,
-                const struct tally *tally, bool *down, struct error *err)
+                struct refusal *refusals, size_t count, bool others_stored,
+                bool *down, struct error *err)
 {
     redisReply *reply = failures_so_far(stream, refusals, count, err);
     struct request request;
@@ -83,8 +83,8 @@ int stream_fail(const struct stream *stream, const struct policy *policy,
     request = start(stream, stream_fail_lua);
     request_str(&request, hw_cstr(stream->consumer));
     request_int(&request, policy->attempts);
-    request_int(&request, tally->stored > 0);
-    request_int(&request, monotonic_ms() - tally->began);
+    request_int(&request, others_stored);
+    request_int(&request, stream->recoveries);
     request_int(&request, PROBE_MS);
     for (size_t i = 0; i < count; i++) {
         int failures = (int) reply_int(reply->element[i]) + 1;

@@ -11,6 +11,7 @@ struct stream {
     const char *consumer;
     const char *queue;
     uint64_t epoch; /* of the connection that the entry ids in hand came by */
+    int64_t recoveries; /* outages of the store that had ended, when tended */
 };
 
 /* What became of some entries. */
@@ -20,7 +21,7 @@ struct tally {
     int64_t conflicts;   /* duplicates with another body */
     int64_t unversioned; /* stored, with no readable version */
     int64_t lost;        /* deleted before they were stored */
-    int64_t began;       /* monotonic */
+    int64_t batch_ms;
 };
 
 /* `ids` are in order, each followed by a space. */
@@ -35,12 +36,12 @@ struct refusal {
 };
 
 /*
- * Counts a failure against each entry and sets its fate. The tally is of the
- * rest of their batch. *down says whether the store now counts as down.
+ * Counts a failure against each entry and sets its fate. `others_stored`
+ * shows that the store works. *down says whether it now counts as down.
  */
 int stream_fail(const struct stream *stream, const struct policy *policy,
-                struct refusal *refusals, size_t count,
-                const struct tally *tally, bool *down, struct error *err);
+                struct refusal *refusals, size_t count, bool others_stored,
+                bool *down, struct error *err);
 
 enum turn { TURN_NOW, TURN_LATER, TURN_READ_AGAIN };
 

@@ -115,6 +115,7 @@ local next_retry = redis.call('ZRANGE', retry, 0, 0, 'WITHSCORES')[2]
 return {
     'cursor', cursor,
     'born', born,
+    'recoveries', recoveries(),
     'more', more,
     'vanished', vanished,
     'lost', #lost,
