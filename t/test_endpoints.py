@@ -121,6 +121,22 @@ def test_failures_end_dead(stack, hookwell, db, redis, endpoint, answer, note):
     assert all(note.items() <= h.items() for h in history)
 
 
+@pytest.mark.parametrize("concurrency", [1, 32])
+def test_a_closed_connection_spends_nothing(stack, hookwell, db, redis,
+                                            endpoint, concurrency):
+    def respond(call):
+        # Each connection has its own thread, and serves one request.
+        used, connection.used = hasattr(connection, "used"), True
+        return None if used else 200
+
+    connection = threading.local()
+    redis.add_all("q", map(entry, range(200)))
+    hookwell.drain(endpoint(stack.receiver(respond),
+                            f"attempts = 1\nconcurrency = {concurrency}"))
+    assert db.value("SELECT failed FROM hookwell.destinations") == 0
+    assert set(states(db).values()) == {"done"}
+
+
 def test_tls_is_verified(stack, hookwell, db, redis, endpoint):
     receiver = stack.receiver(tls=stack.ca.issue())
     config = endpoint(receiver, "attempts = 1")

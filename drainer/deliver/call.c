@@ -170,6 +170,25 @@ void call_prepare(struct call *call)
                      (long) call->to.policy->timeout_ms);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, call);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, call);
+    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, 0L);
+}
+
+/* libcurl passes only five, and older ones count over a handle's whole life. */
+bool call_reconnect(struct call *call, CURLcode result)
+{
+    long connects = 0;
+    long status = 0;
+
+    if (call->reconnected
+        || (result != CURLE_SEND_ERROR && result != CURLE_RECV_ERROR)) {
+        return false;
+    }
+    curl_easy_getinfo(call->easy, CURLINFO_NUM_CONNECTS, &connects);
+    curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+    call->reconnected = connects == 0 && status == 0;
+    curl_easy_setopt(call->easy, CURLOPT_FRESH_CONNECT,
+                     (long) call->reconnected);
+    return call->reconnected;
 }
 
 static void fail(struct call *call, const char *message, struct hw_text *note)

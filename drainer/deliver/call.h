@@ -23,6 +23,7 @@ struct call {
 
     CURL *easy; /* while it runs */
     struct curl_slist *header_lines;
+    bool reconnected;
     int64_t took_ms;
     size_t response_bytes;
     char response[RESPONSE_KEPT_BYTES];
@@ -37,6 +38,12 @@ CURL *call_new_handle(void);
 
 /* Signs the call afresh, and sets call->easy up for it. */
 void call_prepare(struct call *call);
+
+/*
+ * If the call met only connections that the endpoint had closed, sets it up to
+ * be made on a new one, and returns true.
+ */
+bool call_reconnect(struct call *call, CURLcode result);
 
 /* Sets the delivery's outcome. */
 void call_conclude(struct call *call, CURLcode result);

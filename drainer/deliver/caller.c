@@ -18,6 +18,13 @@ void outlet_release(struct outlet *outlet)
     }
 }
 
+static void launch(struct caller *caller, struct call *call)
+{
+    if (curl_multi_add_handle(caller->multi, call->easy) != CURLM_OK) {
+        abort(); /* out of memory */
+    }
+}
+
 static void start(struct caller *caller, struct call *call)
 {
     calls_move(&call->outlet->running, &call->outlet->queued, call);
@@ -25,9 +32,7 @@ static void start(struct caller *caller, struct call *call)
                      ? caller->spare_handles[--caller->spare_count]
                      : call_new_handle();
     call_prepare(call);
-    if (curl_multi_add_handle(caller->multi, call->easy) != CURLM_OK) {
-        abort(); /* out of memory */
-    }
+    launch(caller, call);
 }
 
 static void finish(struct caller *caller, struct call *call)
@@ -56,12 +61,20 @@ static bool turn_over(struct caller *caller)
     int left;
 
     while ((message = curl_multi_info_read(caller->multi, &left)) != NULL) {
-        char *call;
+        CURLcode result = message->data.result;
+        struct call *call;
+        char *owner;
 
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
-        call_conclude((struct call *) call, message->data.result);
-        finish(caller, (struct call *) call);
-        finished = true;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
+        call = (struct call *) owner;
+        if (call_reconnect(call, result)) {
+            curl_multi_remove_handle(caller->multi, call->easy);
+            launch(caller, call);
+        } else {
+            call_conclude(call, result);
+            finish(caller, call);
+            finished = true;
+        }
     }
     SLIST_FOREACH (outlet, &caller->outlets, link) {
         struct call *call;
