@@ -296,6 +296,17 @@ static enum hw_step start_batch(struct intake *in, struct hw_str value)
     return HW_DONE;
 }
 
+static enum hw_step refuse_syntax(struct intake *in, size_t unread)
+{
+    size_t len = in->message.body.len;
+
+    hw_fail(&in->out.reason,
+            "the body is not JSON, or is nested too deeply, after byte %zu: "
+            "send a job, such as {\"type\":\"remind\"}, or an array of them",
+            unread < len ? len - unread : 0);
+    return hw_intake_refuse_job(in);
+}
+
 static enum hw_step select_values(struct intake *in, size_t *budget)
 {
     struct hw_selection *selection = &in->check.selection;
@@ -308,9 +319,7 @@ static enum hw_step select_values(struct intake *in, size_t *budget)
     in->values = selection->values;
     forget_empty_id(plan, in->values);
     if (in->rules->jobs && selection->scan.verdict == HW_JSON_INVALID) {
-        hw_fail(&in->out.reason, "the body is not JSON: send a job, such as "
-                                 "{\"type\":\"remind\"}, or an array of them");
-        return hw_intake_refuse_job(in);
+        return refuse_syntax(in, selection->scan.unread);
     }
     if (in->rules->jobs) {
         return start_batch(in, selection->scan.value);

@@ -441,6 +441,7 @@ enum hw_step hw_json_scan_run(struct hw_json_scan *scan, size_t *budget)
     if (c.state != AFTER_ALL) {
         scan->verdict = HW_JSON_INVALID;
         scan->value = hw_str(NULL, 0);
+        scan->unread = (size_t) (scan->end - scan->at);
         scan->end = scan->at;
     }
     for (size_t i = 0; i < scan->find_count; i++) {

@@ -39,6 +39,7 @@ struct hw_json_find {
 struct hw_json_scan {
     enum hw_json_verdict verdict;
     struct hw_str value; /* all the text, less a BOM and outer spaces */
+    size_t unread;       /* how many bytes follow the first fault */
 
     const char *at;
     const char *end;

@@ -1,5 +1,6 @@
 """The user's SQL function: once for each event, whatever it does."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -170,6 +171,19 @@ def test_no_event_slips_past_new_rules(hookwell, db, redis):
     old.reload(APPLY)
     eventually(lambda: len(effects(db)), 100)
     assert db.count() == 102
+
+
+def test_each_reload_is_answered(hookwell):
+    def answers():
+        return re.findall("not reloaded|reloaded the settings$", drainer.log(),
+                          re.MULTILINE)
+
+    drainer = hookwell.start(config="")
+    drainer.wait_log("is draining")
+    for count, config in enumerate(["", "attempts = many"] * 2, 1):
+        drainer.reload(config)
+        eventually(lambda: len(answers()), count)
+    assert "repeated" not in drainer.log()
 
 
 def test_rate_holds_over_all_drainers(hookwell, db, redis):

@@ -233,6 +233,18 @@ def test_a_long_call_is_made_once(stack, hookwell, db, redis, endpoint):
     assert called(receiver) == ["a"]
 
 
+def test_find_shows_a_call_in_progress(stack, hookwell, db, redis, endpoint):
+    release = threading.Event()
+    receiver = stack.receiver(lambda call: release.wait(60) and 200)
+    hookwell.start(config=endpoint(receiver, "timeout = 1h\nconcurrency = 1"))
+    redis.add_all("q", map(entry, "ab"))
+    [call] = receiver.wait()
+    eventually(db.count, 2)
+    assert [id for id in "ab" if "making the call" in hookwell.run(
+        "find", id).stdout] == [call.headers["webhook-id"]]
+    release.set()
+
+
 def test_a_killed_drainer_s_call_is_repeated(stack, hookwell, db, redis,
                                              endpoint):
     receiver = stack.receiver()

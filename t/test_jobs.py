@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 
 import pytest
+from psycopg2.errors import UndefinedObject
 
 from harness import Answer, eventually
 from harness.events import WEBHOOK_SECRET, effects, install_function, states
@@ -94,6 +95,8 @@ def test_due_jobs_keep_their_order_while_paused(hookwell, db, publish):
     for n in range(5)[::-1]:
         db.sql("UPDATE hookwell.deliveries SET due_at = '2001-01-01' "
                "WHERE id = %s", f"z{n}")
+    assert db.sql("SELECT due, later FROM hookwell.workload('jobs', 'apply', 9)"
+                  ) == [(5, 0)]
     publish(job("after", payload={"k": 1}))
     hookwell.drain(config)
     db.sql("UPDATE hookwell.destinations SET paused = false")
@@ -141,6 +144,16 @@ def test_catch_runs_once_and_a_redrive_goes_on(hookwell, db, publish):
     install_function(hookwell, db)
     db.sql("SELECT hookwell.redrive('jobs', 'apply', 1)")
     eventually(lambda: effects(db), ["c", "c:catch", "c:1", "c:2"])
+
+
+def test_a_catch_passes_the_key_that_its_job_holds(hookwell, db, publish):
+    install_function(hookwell, db, FAILS)
+    publish([job("a", "bad", payload={"k": 1},
+                 catch={"type": "page", "payload": {"k": 1}}),
+             job("b", payload={"k": 1})])
+    hookwell.drain(APPLY + "attempts = 1\nkey = json:/k")
+    assert states(db) == {"a": "dead", "a:catch": "done", "b": "waiting"}
+    assert db.column("SELECT key FROM effects") == ["1"]
 
 
 def test_a_step_waits_for_every_destination(stack, hookwell, db, publish):
@@ -229,7 +242,7 @@ def test_a_drainer_with_old_rules_repeats_only_a_chain_s_call(stack, hookwell,
     receiver.wait(2)
     hookwell.start(config=config + "types = t").wait_log("recorded new rules")
     release.set()
-    old.wait_log("cannot record calls")
+    old.wait_log("cannot record calls: the queue has new rules")
     assert old.stop() == 0
     eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"), 3)
     assert sorted(call.headers["webhook-id"] for call in receiver.calls) == [
@@ -273,6 +286,8 @@ def test_a_job_that_nothing_takes_is_dead(stack, hookwell, db, publish):
     publish(job("a", "unknown", catch={"type": "page"}))
     hookwell.drain(endpoint(stack, "pager", receiver, "types = page"))
     assert states(db) == {"a": "dead", "a:catch": "done"}
+    with pytest.raises(UndefinedObject, match="jobs/- is not a destination"):
+        db.sql("SELECT hookwell.redrive('jobs', '-', 1)")
 
 
 def test_cancel(hookwell, db, publish):

@@ -28,6 +28,9 @@ static void print_delivery(const json_t *delivery)
         line =
             arena_printf(&arena, "%s, behind %s of the same key", line, behind);
     }
+    if (fact_is(delivery, "calling")) {
+        line = arena_printf(&arena, "%s; a drainer is making the call", line);
+    }
     if (finished_at == NULL && fact_is(delivery, "paused")) {
         line = arena_printf(&arena, "%s; the destination is paused", line);
     }

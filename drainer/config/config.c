@@ -184,8 +184,10 @@ static int load_endpoint(struct loader *loader, const struct section *section,
     if (check_name(queue_name, err) != 0 || check_name(name, err) != 0) {
         return -1;
     }
-    if (strcmp(name, "apply") == 0) {
-        error_set(err, "%s is the name of the queue's function", section->name);
+    if (strcmp(name, "apply") == 0 || strcmp(name, "-") == 0) {
+        error_set(err, "%s is the name of %s", section->name,
+                  name[0] == '-' ? "the jobs that nothing takes"
+                                 : "the queue's function");
         return error_hint(err, "give the endpoint another name");
     }
     queue = ensure_queue(loader->config, queue_name);

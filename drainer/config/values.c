@@ -274,11 +274,11 @@ int value_patterns(const struct value *value, void *field, struct error *err)
 
     while (hw_str_split(&rest, ',', &pattern)) {
         pattern = hw_str_trim(pattern);
-        if (memchr(pattern.data, ' ', pattern.len) != NULL
-            || memchr(pattern.data, '"', pattern.len) != NULL) {
-            error_set(err, "%.*s has a space or a quote", HW_SHOW(pattern));
-            return error_hint(err, "write a.*, b.c, with commas and no quotes; "
-                                   "? stands for a space in a type");
+        if (strcspn(pattern.data, " \"'[]") < pattern.len) {
+            error_set(err, "%.*s has a space, a quote or a bracket",
+                      HW_SHOW(pattern));
+            return error_hint(err, "write a.*, b.c, with only commas between; "
+                                   "? stands for any character of a type");
         }
         if (pattern.len > 0) {
             strings_add(field, &value->config->arena, pattern);
@@ -355,6 +355,7 @@ static int add_header(struct config *config, const char *text,
     struct hw_str name = { 0 };
 
     hw_str_split(&value, ':', &name);
+    name = hw_str_trim(name);
     value = hw_str_trim(value);
     if (!hw_is_header_name(name) || value.len == 0 || !hw_is_text(value)) {
         error_set(err, "a header is malformed");
@@ -386,7 +387,7 @@ int value_header_file(const struct value *value, void *field, struct error *err)
 
         if (!comment
             && add_header(value->config, lines.items[i], field, err) != 0) {
-            return -1;
+            return error_prefix(err, "in %s", value->text);
         }
     }
     return 0;

@@ -37,6 +37,9 @@ struct error sqlstate_discreet(const struct error *err)
 {
     struct error discreet = *err;
 
+    if (sqlstate_in(err, SQLSTATE_RULES_DIFFER)) {
+        return discreet; /* the words are ours */
+    }
     /* Postgres puts values in these classes' details, not their messages. */
     if (err->from_user
         || (err->code[0] != '\0'

@@ -156,6 +156,7 @@ static void reload(struct supervisor *self)
     struct error err;
     struct config *config = config_load(self->sources, &err);
 
+    log_flush(true); /* so that the answer is not folded into an earlier one */
     if (config != NULL && adopt(&self->drainer, config, &err) == 0) {
         keep_config(self, config);
         self->drainer.config = config;

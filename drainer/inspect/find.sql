@@ -7,6 +7,10 @@ SELECT e.queue, e.type, e.key, e.stale, hookwell.epoch_ms(e.received_at),
                'attempts', d.attempts, 'history', d.history,
                'at_ms', hookwell.epoch_ms(coalesce(d.finished_at, d.due_at)),
                'paused', coalesce(t.paused, false),
+               'calling', EXISTS (
+                   SELECT FROM hookwell.leases l
+                   WHERE l.queue = d.queue AND l.destination = d.destination
+                     AND l.expires_at > now() AND d.id = ANY (l.ids)),
                'behind', CASE WHEN d.held AND d.place IS NOT NULL THEN (
                    SELECT first.id FROM hookwell.deliveries first
                    WHERE first.queue = d.queue AND first.key = d.key

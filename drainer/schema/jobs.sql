@@ -67,7 +67,7 @@ END $$;
 -- one that is done everywhere, or the catch of one that is dead somewhere.
 CREATE FUNCTION hookwell.next_steps(q text, ids text[])
 RETURNS TABLE (id text, type text, headers text, job text, body text,
-               received_us bigint)
+               received_us bigint, is_catch boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
     ended hookwell.jobs;
@@ -117,7 +117,8 @@ BEGIN
         END IF;
         RETURN QUERY
         SELECT next_steps.id, step ->> 'type', e.headers::text, next::text,
-               step ->> 'body', hookwell.epoch_us(e.received_at)
+               step ->> 'body', hookwell.epoch_us(e.received_at),
+               state <> '{done}'
         FROM hookwell.events e WHERE e.queue = q AND e.id = ended.id;
     END LOOP;
 END $$;

@@ -140,6 +140,13 @@ END $$;
 CREATE FUNCTION hookwell.redrive(queue text, destination text, most integer)
 RETURNS integer LANGUAGE plpgsql AS $$
 BEGIN
+    -- Nothing would ever take them.
+    IF NOT EXISTS (SELECT FROM hookwell.destinations t
+                   WHERE t.queue = redrive.queue AND t.name = destination) THEN
+        RAISE undefined_object USING MESSAGE = format(
+            '%s/%s is not a destination: name an endpoint or apply, '
+            'or use hookwell dlq retry', queue, destination);
+    END IF;
     RETURN hookwell.revive(queue, destination, ARRAY(
         SELECT d.id FROM hookwell.deliveries d
         WHERE d.queue = redrive.queue AND d.destination = redrive.destination

@@ -29,7 +29,8 @@ BEGIN
         SELECT * INTO recorded FROM hookwell.queues WHERE name = q;
     END IF;
     IF recorded.rules <> own_rules THEN
-        RAISE SQLSTATE 'HW001' USING MESSAGE = 'the recorded rules differ';
+        RAISE SQLSTATE 'HW001' USING MESSAGE =
+            'the queue has new rules, which this drainer needs to reload';
     ELSIF recorded.paused AND pausable THEN
         RAISE SQLSTATE 'HW002' USING MESSAGE = 'the queue is paused';
     END IF;

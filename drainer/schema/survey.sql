@@ -39,10 +39,14 @@ CREATE FUNCTION hookwell.workload(q text, dest text, cap integer,
 LANGUAGE plpgsql AS $$
 BEGIN
     SELECT count(*), hookwell.age_ms(min(due_at)) INTO due, lag_ms
-    FROM (SELECT d.due_at FROM hookwell.deliveries d
-          WHERE d.queue = q AND d.destination = dest AND d.state = 'waiting'
-            AND NOT d.held AND d.due_at <= now()
-          ORDER BY d.due_at LIMIT cap) found;
+    FROM ((SELECT d.due_at FROM hookwell.deliveries d
+           WHERE d.queue = q AND d.destination = dest AND d.state = 'waiting'
+             AND NOT d.held AND d.due_at <= now() ORDER BY d.due_at LIMIT cap)
+          UNION ALL
+          (SELECT j.due_at FROM hookwell.joining j
+           WHERE j.queue = q AND j.destination = dest
+           ORDER BY j.due_at LIMIT cap)
+          ORDER BY 1 LIMIT cap) found;
 
     SELECT count(*), count(*) FILTER (WHERE attempts > 0) INTO later, retrying
     FROM ((SELECT d.attempts FROM hookwell.deliveries d
@@ -51,7 +55,8 @@ BEGIN
           UNION ALL
           (SELECT 0 FROM hookwell.deliveries d
            WHERE d.queue = q AND d.destination = dest AND d.held
-             AND d.place IS NULL ORDER BY d.due_at LIMIT cap)
+             AND d.place IS NULL AND d.due_at > now()
+           ORDER BY d.due_at LIMIT cap)
           LIMIT cap) found;
 
     SELECT count(*) FILTER (WHERE found.held), count(*) = cap

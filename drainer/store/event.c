@@ -163,7 +163,8 @@ static int rank_of(struct hw_str type, struct strings patterns,
     for (size_t i = 0; i < patterns.count; i++) {
         size_t len = strlen(patterns.items[i]);
 
-        if (len > longest && fnmatch(patterns.items[i], name, 0) == 0) {
+        if (len > longest
+            && fnmatch(patterns.items[i], name, FNM_NOESCAPE) == 0) {
             longest = len;
             rank = (int) i + 1;
         }

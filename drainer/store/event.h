@@ -25,6 +25,7 @@ struct event {
     int64_t due_ms;       /* 0 for at once */
     struct hw_str sequel; /* the `job` field, if it names other jobs */
     bool cancels;
+    bool is_catch; /* stands in no line: the dead job may be holding its key */
 
     /* Set by each attempt to insert it. */
     enum novelty novelty;

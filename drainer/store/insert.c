@@ -168,7 +168,7 @@ static void record_deliveries(const struct insertion *in, struct events fresh)
         if (!event->cancels) {
             array_add(&ids, event->id);
             array_add(&types, event->type);
-            array_add(&keys, event->key);
+            array_add(&keys, event->is_catch ? hw_str(NULL, 0) : event->key);
             array_add_int(&dues, event->due_ms);
         }
     }
@@ -294,7 +294,8 @@ int insert_next_steps(struct insertion *in, struct array *ids,
         if (event_read(&events[count], &entry, entry.fields[HW_FIELD_ID],
                        in->queue, in->arena, err)
             == 0) {
-            events[count++].received_us = db_int(steps, row, HW_FIELD_COUNT);
+            events[count].received_us = db_int(steps, row, HW_FIELD_COUNT);
+            events[count++].is_catch = db_int(steps, row, HW_FIELD_COUNT + 1);
         }
     }
     rc = count > 0 ? insert_events(in, events, count, err) : 0;

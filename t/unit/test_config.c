@@ -193,7 +193,7 @@ static int make_folder(void **state)
     unsetenv("DATABASE_URL");
     assert_non_null(mkdtemp(folder));
     write_file("secret", "\xEF\xBB\xBF" SECRET " \r\n\r\n");
-    write_file("headers", "\n# Note: why\nB:  2\r\n");
+    write_file("headers", "\n# Note: why\nB :  2\r\n");
     return 0;
 }
 

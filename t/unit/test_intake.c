@@ -81,6 +81,7 @@ static void a_bad_job_names_its_field(void **state)
 {
     static const char *const cases[][2] = {
         { "{", "not JSON" },
+        { "[{\"type\":\"t\"},]", "after byte 14:" },
         { "[]", "1 to 10000" },
         { "{}", "\"type\" is missing" },
         { "{\"type\":\"t\",\"dealy\":1}", "\"dealy\" is unknown" },
