@@ -296,14 +296,16 @@ static enum hw_step start_batch(struct intake *in, struct hw_str value)
     return HW_DONE;
 }
 
-static enum hw_step refuse_syntax(struct intake *in, size_t unread)
+static enum hw_step refuse_syntax(struct intake *in)
 {
-    size_t len = in->message.body.len;
+    const struct hw_selection *selection = &in->check.selection;
 
+    /* What was read as a form does not even start like JSON. */
     hw_fail(&in->out.reason,
             "the body is not JSON, or is nested too deeply, after byte %zu: "
             "send a job, such as {\"type\":\"remind\"}, or an array of them",
-            unread < len ? len - unread : 0);
+            selection->is_form ? 0
+                               : in->message.body.len - selection->scan.unread);
     return hw_intake_refuse_job(in);
 }
 
@@ -319,7 +321,7 @@ static enum hw_step select_values(struct intake *in, size_t *budget)
     in->values = selection->values;
     forget_empty_id(plan, in->values);
     if (in->rules->jobs && selection->scan.verdict == HW_JSON_INVALID) {
-        return refuse_syntax(in, selection->scan.unread);
+        return refuse_syntax(in);
     }
     if (in->rules->jobs) {
         return start_batch(in, selection->scan.value);

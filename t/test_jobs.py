@@ -156,6 +156,22 @@ def test_a_catch_passes_the_key_that_its_job_holds(hookwell, db, publish):
     assert db.column("SELECT key FROM effects") == ["1"]
 
 
+def test_so_does_a_catch_that_nothing_took_at_first(stack, hookwell, db,
+                                                    publish):
+    receiver = stack.receiver(
+        lambda call: 200 if call.headers["hookwell-type"] == "page" else 500)
+    config = "[queue jobs]\nkey = json:/k\n" + endpoint(stack, "e", receiver,
+                                                        "attempts = 1")
+    publish(job("a", payload={"k": 1},
+                catch={"type": "page", "payload": {"k": 1}}))
+    hookwell.drain(config + "types = t")
+    assert states(db) == {"a": "dead", "a:catch": "dead"}
+    hookwell.drain(config)
+    hookwell.run("dlq", "retry", "jobs", "a:catch")
+    hookwell.drain(config)
+    assert states(db) == {"a": "dead", "a:catch": "done"}
+
+
 def test_a_step_waits_for_every_destination(stack, hookwell, db, publish):
     install_function(hookwell, db)
     receivers = [stack.receiver(), stack.receiver()]

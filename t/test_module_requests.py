@@ -212,6 +212,11 @@ def test_jobs_are_queued_whole_or_not_at_all(nginx, redis):
     job = {"id": "a", "type": "remind", "payload": {}}
     reply = post(job, {**job, "id": "b", "delay": "soon"})
     assert reply.status == 400 and "delay" in reply.text
+    # As curl -d sends it, from a shell that keeps the quotes.
+    reply = edge.post("/q", "'{}'", {
+        "Authorization": "Bearer key",
+        "Content-Type": "application/x-www-form-urlencoded"})
+    assert reply.status == 400 and "after byte 0:" in reply.text
     assert redis.length("q") == 0
     answer = post(job, {**job, "id": "b", "delay": "10m"}).json()
     assert answer["ids"] == ["a", "b"]

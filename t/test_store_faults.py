@@ -30,11 +30,17 @@ def test_a_postgres_outage_spends_no_attempts(stack, redis):
 @pytest.mark.parametrize("fault, mend, count", [
     ("ALTER TABLE hookwell.events ADD tenant int NOT NULL",
      "ALTER TABLE hookwell.events DROP tenant", 1),
+    ("""ALTER TABLE hookwell.events ADD tenant int NOT NULL;
+        CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NOTIFY stored; RETURN NULL; END';
+        CREATE TRIGGER tell AFTER INSERT ON hookwell.events
+            FOR EACH ROW EXECUTE FUNCTION tell()""",
+     "ALTER TABLE hookwell.events DROP tenant", 1),
     ("REVOKE INSERT ON hookwell.events FROM CURRENT_USER",
      "GRANT INSERT ON hookwell.events TO CURRENT_USER", 1),
     ("ALTER TABLE hookwell.events ADD CONSTRAINT never CHECK (false)",
      "ALTER TABLE hookwell.events DROP CONSTRAINT never", 30),
-], ids=["not null", "revoked", "check"])
+], ids=["not null", "and a trigger", "revoked", "check"])
 def test_a_broken_table_is_an_outage(hookwell, db, redis, fault, mend, count):
     hookwell.run("migrate")
     db.sql(fault)

@@ -156,7 +156,6 @@ static void reload(struct supervisor *self)
     struct error err;
     struct config *config = config_load(self->sources, &err);
 
-    log_flush(true); /* so that the answer is not folded into an earlier one */
     if (config != NULL && adopt(&self->drainer, config, &err) == 0) {
         keep_config(self, config);
         self->drainer.config = config;
@@ -176,6 +175,7 @@ static void *await_signals(void *argument)
     int number;
 
     while (sigwait(&self->signals, &number) == 0 && number == SIGHUP) {
+        log_flush(true); /* or the answer may be folded into an earlier one */
         self->reload = true;
     }
     drainer_stop(&self->drainer);

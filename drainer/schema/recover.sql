@@ -169,8 +169,13 @@ BEGIN
                           array_agg(sibling.due ORDER BY n), dest)
     INTO routed
     FROM unnest(ids) WITH ORDINALITY asked (given, n),
-    LATERAL (SELECT id, type, key FROM hookwell.events
-             WHERE queue = q AND id = given OFFSET 0) e,
+    LATERAL (SELECT id, type,
+                    -- A catch, received with its job, stands in no line.
+                    CASE WHEN id LIKE '%:catch' AND received_at = (
+                             SELECT received_at FROM hookwell.events
+                             WHERE queue = q AND id = left(given, -6))
+                         THEN NULL ELSE key END AS key
+             FROM hookwell.events WHERE queue = q AND id = given OFFSET 0) e,
     LATERAL (SELECT hookwell.epoch_ms(max(due_at)) AS due
              FROM (SELECT * FROM hookwell.deliveries
                    WHERE queue = q AND id = given OFFSET 0) d

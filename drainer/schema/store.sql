@@ -66,7 +66,7 @@ RETURN (schema_name, table_name) = ('hookwell', 'events')
                      AND (attnum <= 12 OR attgenerated <> '')) -- from the event
    AND NOT EXISTS (SELECT FROM pg_trigger
                    WHERE tgrelid = 'hookwell.events'::regclass
-                     AND tgtype & 4 = 4 AND NOT tgisinternal); -- on INSERT
+                     AND tgtype & 7 = 7); -- BEFORE INSERT, FOR EACH ROW
 
 -- Looks at the next events after a sequence number, and deletes those that
 -- finished before the cutoff. Returns where to go on, or null at the end.

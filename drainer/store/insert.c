@@ -210,7 +210,8 @@ static bool table_is_broken(const struct insertion *in, const struct error *err)
     PGresult *result;
     bool broken;
 
-    if (!sqlstate_in(err, SQLSTATE_NULL_REFUSED)) {
+    /* Without a suspect, it came from a trigger, once the rows were in. */
+    if (!sqlstate_in(err, SQLSTATE_NULL_REFUSED) || in->suspect == NULL) {
         return false;
     }
     result = db_query(in->db, &in->queue->policy, &ignored,
