@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from harness import MissingBuild, Stack
+from harness import MissingBuild, Stack, jobs
 
 LOG_LINES = 40
 
@@ -38,6 +38,12 @@ def redis(stack):
 def nginx(stack, redis):
     """Call it with a server block's text to start one."""
     return functools.partial(stack.nginx, redis=redis)
+
+
+@pytest.fixture
+def publish(nginx):
+    """Call it with a job document; it returns the reply's JSON."""
+    return functools.partial(jobs.post, nginx(jobs.LOCATION))
 
 
 @pytest.fixture
