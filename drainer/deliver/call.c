@@ -173,7 +173,10 @@ void call_prepare(struct call *call)
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, 0L);
 }
 
-/* libcurl passes only five, and older ones count over a handle's whole life. */
+/*
+ * libcurl itself tries again after a closed connection, but only five times,
+ * and older versions count those over the whole life of a handle.
+ */
 bool call_reconnect(struct call *call, CURLcode result)
 {
     long connects = 0;

@@ -140,7 +140,7 @@ END $$;
 CREATE FUNCTION hookwell.redrive(queue text, destination text, most integer)
 RETURNS integer LANGUAGE plpgsql AS $$
 BEGIN
-    -- Nothing would ever take them.
+    -- Revived under any other name, they would wait unseen for ever.
     IF NOT EXISTS (SELECT FROM hookwell.destinations t
                    WHERE t.queue = redrive.queue AND t.name = destination) THEN
         RAISE undefined_object USING MESSAGE = format(
