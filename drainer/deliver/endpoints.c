@@ -201,8 +201,11 @@ static bool meet_new_rules(struct drainer *drainer, struct account *account)
         account->to.queue = queue;
         return true;
     }
+    if (hopeful) {
+        return false;
+    }
     TAILQ_FOREACH (call, &account->unsettled.list, link) {
-        if (call->delivery.chained && !hopeful) {
+        if (call->delivery.chained) {
             call->delivery = (struct delivery){ .id = call->delivery.id,
                                                 .outcome = OUTCOME_RELEASED };
             released = true;
