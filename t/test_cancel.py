@@ -7,6 +7,16 @@ from harness.events import effects, install_function, states
 from harness.jobs import APPLY, FAILS, endpoint, job
 
 
+@pytest.fixture
+def cancel(publish, db):
+    """Cancels the job `a`, and waits until the request is stored."""
+    def request():
+        before = db.count()
+        publish({"cancel": "a"})
+        eventually(db.count, before + 1)
+    return request
+
+
 def test_cancel(hookwell, db, publish):
     install_function(hookwell, db)
     config = APPLY + "key = json:/k"
@@ -25,28 +35,18 @@ def test_cancel(hookwell, db, publish):
 
 
 @pytest.mark.parametrize("attempts", [1, 2])
-def test_a_cancelled_job_that_fails_neither_waits_nor_dies(stack, hookwell, db,
-                                                           publish, attempts):
-    def respond(call):
-        publish({"cancel": "a"})
-        eventually(db.count, 2)
-        return 500
-
-    receiver = stack.receiver(respond)
+def test_a_cancelled_job_that_fails_neither_waits_nor_dies(
+        stack, hookwell, db, publish, cancel, attempts):
+    receiver = stack.receiver(lambda call: cancel() or 500)
     publish(job("a", catch={"type": "page"}))
     hookwell.drain(endpoint(stack, "e", receiver,
                             f"backoff = 1h\nattempts = {attempts}"))
     assert (states(db), len(receiver.calls)) == ({"a": "cancelled"}, 1)
 
 
-def test_a_running_job_finishes_but_its_steps_are_cancelled(stack, hookwell,
-                                                            db, publish):
-    def respond(call):
-        publish({"cancel": "a"})
-        eventually(db.count, 2)
-        return 200
-
-    receiver = stack.receiver(respond)
+def test_a_running_job_finishes_but_its_steps_are_cancelled(
+        stack, hookwell, db, publish, cancel):
+    receiver = stack.receiver(lambda call: cancel() or 200)
     publish(job("a", then=[{"type": "t"}] * 2))
     hookwell.drain(endpoint(stack, "e", receiver))
     assert states(db) == {"a": "done", "a:1": "cancelled"}
@@ -65,12 +65,11 @@ def test_cancel_finds_the_step_that_a_chain_has_reached(hookwell, db, publish):
 
 
 def test_a_running_step_is_not_retried_once_cancelled(stack, hookwell, db,
-                                                      publish):
+                                                      publish, cancel):
     def respond(call):
         if call.headers["webhook-id"] == "a":
             return 200
-        publish({"cancel": "a"})
-        eventually(db.count, 3)
+        cancel()
         return 500
 
     receiver = stack.receiver(respond)
@@ -118,15 +117,13 @@ def test_cancel_withdraws_a_dead_job_from_the_next_redrive(hookwell, db,
 
 
 @pytest.mark.parametrize("cancelled_again", [False, True])
-def test_a_replay_overrules_only_earlier_cancellations(stack, hookwell, db,
-                                                       publish,
-                                                       cancelled_again):
+def test_a_replay_overrules_only_earlier_cancellations(
+        stack, hookwell, db, publish, cancel, cancelled_again):
     def respond(call):
         if len(receiver.calls) > 55:  # more than a history holds
             return 200
         if cancelled_again:
-            publish({"cancel": "a"})
-            eventually(db.count, 3)
+            cancel()
         return 429
 
     receiver = stack.receiver(respond)
