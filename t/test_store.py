@@ -189,7 +189,7 @@ def test_a_refused_entry_is_dead_lettered(hookwell, db, redis, refusal):
             b"3", b'{"card": "4242"}')
         assert b"no_bad" in letter["error"]
         # So many in one batch may be an outage, so the first try is free.
-        assert len(json.loads(letter["history"])) in (3, 4)
+        assert len(json.loads(letter["history"])) == 1 + 3
     assert redis.length("q") == 0
     assert not redis.client.exists(*[
         redis.key("q", name) for name in (":attempts", ":retry", ":history")])
