@@ -21,7 +21,14 @@ jobs:
       options: --init
     timeout-minutes: 30
     steps:
+      # The upgrade tests build release 0.1.0 from the history. Without git,
+      # the action would fetch a tarball, and they would skip.
+      - run: apt-get update && apt-get install -y git ca-certificates
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      # The folder belongs to the runner's user, and the container runs as root.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
 
   packages:
