@@ -286,6 +286,7 @@ HOT void open_container(struct hw_json_scan *scan, struct cursor *c)
     unsigned bit = 1U << depth % 8;
     uint8_t *byte;
 
+    scan->containers++;
     if (depth > HW_JSON_DEPTH_MAX) {
         fail(c);
         return;
@@ -326,6 +327,7 @@ HOT void at_value(struct hw_json_scan *scan, struct cursor *c)
 {
     const char *p = c->p;
 
+    scan->values++;
     if (scan->depth == 0) {
         scan->value.data = p;
     } else if (scan->depth <= scan->watched) {

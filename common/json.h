@@ -46,6 +46,8 @@ struct hw_json_scan {
     struct hw_str key;
     struct hw_json_find *finds;
     size_t find_count;
+    size_t values;     /* so far, at any depth */
+    size_t containers; /* the arrays and objects among them */
     unsigned depth;
     unsigned watched; /* no pointer cares about what lies deeper */
     int state;

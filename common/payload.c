@@ -59,7 +59,8 @@ bool hw_payload(const struct hw_pool *pool, const struct hw_message *message,
     if (payload != NULL) {
         *payload = hw_str(NULL, 0);
     }
-    if (!wanted) {
+    if (!wanted || selection.scan.containers > HW_PAYLOAD_CONTAINERS_MAX
+        || selection.scan.values > HW_PAYLOAD_VALUES_MAX) {
         return true;
     }
 

@@ -9,6 +9,12 @@
 enum { HW_PAYLOAD_MAX = 32 * 1024 * 1024 };
 
 /*
+ * To parse jsonb, Postgres takes about 700 bytes for each array or object and
+ * 100 for any other value. These keep that under a gigabyte.
+ */
+enum { HW_PAYLOAD_CONTAINERS_MAX = 500000, HW_PAYLOAD_VALUES_MAX = 4000000 };
+
+/*
  * Evaluates a list, which may be empty, and makes the payload, in one scan.
  * *values gets an array with a value for each selector.
  *

@@ -1,6 +1,6 @@
 #ifndef HW_VERSION_H
 #define HW_VERSION_H
 
-#define HW_VERSION "0.1.0"
+#define HW_VERSION "0.2.0"
 
 #endif

@@ -150,7 +150,10 @@ def test_a_retry_overrules_no_cancellation(hookwell, db, publish):
 
 
 def prune(db):
-    db.sql("SELECT hookwell.prune('jobs', now(), 0)")
+    db.sql("""UPDATE hookwell.queues SET rules = rules || '{"keep_ms": 0}';
+              SELECT hookwell.prune('jobs', array_agg(event))
+              FROM hookwell.next_expired('jobs', 0);
+              UPDATE hookwell.queues SET rules = rules - 'keep_ms'""")
     return db.column("SELECT CASE type WHEN 'cancel' THEN type ELSE id END "
                      "FROM hookwell.events ORDER BY seq")
 

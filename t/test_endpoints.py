@@ -65,7 +65,7 @@ def test_the_call_is_exact_and_signed(stack, hookwell, db, redis, endpoint):
                if name not in ("webhook-signature", "webhook-timestamp")}
     assert len(call.headers) == len(headers) + 2
     assert headers == {
-        "host": f"127.0.0.1:{receiver.port}", "user-agent": "hookwell/0.1.0",
+        "host": f"127.0.0.1:{receiver.port}", "user-agent": "hookwell/0.2.0",
         "accept": "*/*", "webhook-id": "evt_1", "hookwell-type": "a.b",
         "hookwell-attempt": "1", "authorization": "Bearer abc",
         "content-type": "application/x-thing", "traceparent": "00-1",

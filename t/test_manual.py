@@ -29,7 +29,7 @@ def with_secret(text, path):
 @examples("ini")
 def test_settings_load(stack, hookwell, text):
     text = with_secret(text, stack.file("secret", WEBHOOK_SECRET))
-    assert "version 1" in hookwell.run("migrate", config=text).stdout
+    assert "version 2" in hookwell.run("migrate", config=text).stdout
 
 
 @examples("nginx", "location")

@@ -148,7 +148,7 @@ def test_several_create_the_schema_at_once(hookwell, db, redis):
     redis.add_all("q", [entry("a")])
     drainers = [hookwell.start("drain", "--until-empty") for _ in range(5)]
     assert [drainer.wait() for drainer in drainers] == [0] * 5
-    assert db.count("hookwell.migrations") == db.count() == 1
+    assert (db.count("hookwell.migrations"), db.count()) == (2, 1)
 
 
 def test_stalled_entries_are_taken_over(hookwell, db, redis):
@@ -188,8 +188,8 @@ def test_a_refused_entry_is_dead_lettered(hookwell, db, redis, refusal):
         assert (letter["attempts"], letter["body"]) == (
             b"3", b'{"card": "4242"}')
         assert b"no_bad" in letter["error"]
-        # So many in one batch may be an outage, so the first try is free.
-        assert len(json.loads(letter["history"])) == 1 + 3
+        assert [note["attempt"] for note in json.loads(letter["history"])] == [
+            1, 2, 3]
     assert redis.length("q") == 0
     assert not redis.client.exists(*[
         redis.key("q", name) for name in (":attempts", ":retry", ":history")])
@@ -256,7 +256,7 @@ def test_sigterm_finishes_the_batch_in_hand(hookwell, db, redis):
     gate.cursor().execute("SELECT pg_advisory_lock(1)")
     redis.add_all("q", map(entry, range(10)))
     drainer = hookwell.start()
-    eventually(lambda: db.count("pg_stat_activity WHERE query LIKE 'COPY%' "
+    eventually(lambda: db.count("pg_stat_activity WHERE query LIKE '%; COPY%' "
                                 "AND datname = current_database()"))
     drainer.signal(signal.SIGTERM)
     gate.close()

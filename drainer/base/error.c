@@ -43,3 +43,16 @@ int error_prefix(struct error *err, const char *format, ...)
     err->message[sizeof(err->message) - 1] = '\0';
     return -1;
 }
+
+bool code_in(const char *code, const char *prefixes)
+{
+    struct hw_str rest = hw_cstr(prefixes);
+    struct hw_str prefix;
+
+    while (hw_str_split(&rest, ' ', &prefix)) {
+        if (strncmp(code, prefix.data, prefix.len) == 0) {
+            return true;
+        }
+    }
+    return false;
+}

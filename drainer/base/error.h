@@ -10,9 +10,6 @@ struct error {
     char message[512];
     char hint[256];
     bool from_user; /* worded by the user's SQL, so it may quote an event */
-
-    /* Where rows were going in, more is known than the code tells. */
-    enum { BLAME_UNKNOWN, BLAME_ROWS, BLAME_TABLE } blame;
 };
 
 /* Replaces all of *err. Returns -1, so that callers can return it. */
@@ -21,5 +18,15 @@ int error_set(struct error *err, const char *format, ...) HW_PRINTF(2, 3);
 /* These add a hint, or "PREFIX: ", to an error that is set. They return -1. */
 int error_hint(struct error *err, const char *format, ...) HW_PRINTF(2, 3);
 int error_prefix(struct error *err, const char *format, ...) HW_PRINTF(2, 3);
+
+/*
+ * The SQLSTATEs after which the same work may succeed: the connection, a
+ * read-only server, an idle transaction, a rollback, resources, a lock, a
+ * shutdown, and the system.
+ */
+#define TRANSIENT_SQLSTATES "08 25006 25P03 40 53 55P03 57P 58"
+
+/* Whether the code starts with one of the prefixes that spaces separate. */
+bool code_in(const char *code, const char *prefixes);
 
 #endif

@@ -257,9 +257,7 @@ static int retry(struct errand *errand, struct error *err)
     int rc = dead_walk(&errand->yard, "Retrying", retry_page, errand, err);
 
     tell(errand, "retry", "retried",
-         rc != 0 ? NULL
-                 : "no destination in the rules takes them, or the event "
-                   "itself is gone");
+         rc != 0 ? NULL : "no destination in the rules takes them");
     return rc;
 }
 

@@ -23,12 +23,40 @@ static void add_grants(struct buffer *sql, const char *role)
     }
 }
 
-static int print_script(const char *role, struct error *err)
+/* With no database named, the script is for an empty one. */
+static int read_state(const struct invocation *call, struct schema_state *state,
+                      struct error *err)
+{
+    struct config *config = cli_config(call, err);
+    struct db *db;
+    int rc = config != NULL ? 0 : -1;
+
+    if (rc == 0 && config->database != NULL) {
+        db = db_new(config->database, err);
+        if (db_connect(db, err) != 0
+            || schema_read(db, &config->default_queue.policy, state, err)
+                   != 0) {
+            rc = error_prefix(err, "cannot read the schema's version");
+        }
+        if (rc != 0 && err->hint[0] == '\0') {
+            error_hint(err, "give it with --from N, which is 0 for no schema");
+        }
+        db_free(db);
+    }
+    config_free(config);
+    return rc;
+}
+
+static int print_script(struct schema_state from, const char *role,
+                        struct error *err)
 {
     struct buffer sql = { 0 };
     int rc = 0;
 
-    schema_script(0, &sql);
+    schema_script(from, &sql);
+    if (sql.len == 0) {
+        buffer_printf(&sql, "-- The schema is up to date.\n");
+    }
     if (role != NULL) {
         add_grants(&sql, role);
     }
@@ -71,16 +99,28 @@ static int migrate(const struct config *config, bool adopting,
 
 static int run(const struct invocation *call, struct error *err)
 {
+    const char *from = cli_value(call, "from");
+    struct schema_state state = { 0 };
     struct config *config;
-    int rc;
+    int64_t version = 0;
+    int rc = 0;
 
     if (cli_flag(call, "print") && cli_flag(call, "adopt")) {
         return cli_usage(call, err, "--print and --adopt do not go together");
     }
+    if (from != NULL
+        && (!hw_integer_parse(hw_cstr(from), &version)
+            || version > SCHEMA_VERSION)) {
+        return cli_usage(call, err, "--from takes a version from 0 to %d",
+                         SCHEMA_VERSION);
+    }
+    state.version = (int) version;
     if (cli_flag(call, "print")) {
-        rc = print_script(cli_value(call, "grant"), err);
-    } else if (cli_flag(call, "grant")) {
-        return cli_usage(call, err, "--grant needs --print");
+        rc = (from == NULL && read_state(call, &state, err) != 0)
+             || print_script(state, cli_value(call, "grant"), err) != 0;
+    } else if (cli_flag(call, "grant") || from != NULL) {
+        return cli_usage(call, err, "--%s needs --print",
+                         from != NULL ? "from" : "grant");
     } else {
         config = cli_config(call, err);
         rc =
@@ -97,7 +137,11 @@ const struct command migrate_command = {
     .options =
         (const struct cli_option[]){
             { .name = "print",
-              .help = "print the SQL, and connect to nothing" },
+              .help = "print the SQL that the database lacks" },
+            { .name = "from",
+              .value = "N",
+              .help = "with --print: start from this version, and connect to "
+                      "nothing" },
             { .name = "grant",
               .value = "ROLE",
               .help = "with --print: add the rights that a drainer needs" },

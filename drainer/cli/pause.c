@@ -69,10 +69,7 @@ static int run(const struct invocation *call, struct error *err)
     }
     if (target_parse(&target, call->arguments[0], &servers.arena, err) != 0) {
         status = EXIT_USAGE;
-    } else if ((target.destination != NULL
-                    ? target_check_destination(&servers, &target, err)
-                    : target_check_queue(&servers, &target, err))
-                   == 0
+    } else if (target_check(&servers, &target, err) == 0
                && (changed = set_paused(&servers, &target, paused, err)) >= 0) {
         tell(call->arguments[0], target.destination != NULL, paused, changed);
         status = EXIT_FINE;

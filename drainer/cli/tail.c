@@ -126,7 +126,7 @@ static int follow(struct tail *tail, struct error *err)
     while (is_read()) {
         if (catch_up(tail, err) == 0) {
             lost = false;
-        } else if (!sqlstate_is_transient(err)) {
+        } else if (!sqlstate_in(err, TRANSIENT_SQLSTATES)) {
             return -1;
         } else if (!lost) {
             lost = true;

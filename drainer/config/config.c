@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "drainer/config/rules.h"
 #include "drainer/config/sections.h"
 #include "drainer/config/values.h"
 
@@ -134,11 +135,11 @@ static int check_queue(struct loader *loader, const struct section *section,
         culprit = "apply";
         error_set(err, "\"apply\" does not go with \"payload = no\"");
         error_hint(err, "set \"payload = yes\" for this queue");
-    } else if (queue->version.text != NULL && queue->key.text == NULL) {
+    } else if (queue->version != NULL && queue->key == NULL) {
         culprit = "version";
         error_set(err, "\"version\" needs \"key\"");
         error_hint(err, "say what it is a version of: key = json:/POINTER");
-    } else if (queue->rank.count > 0 && queue->version.text == NULL) {
+    } else if (queue->rank.count > 0 && queue->version == NULL) {
         culprit = "rank";
         error_set(err, "\"rank\" needs \"version\"");
         error_hint(err,
@@ -345,12 +346,14 @@ struct config *config_load(const struct config_sources *sources,
         config_free(config);
         return NULL;
     }
+    config->rules = rules_of_file(config);
     return config;
 }
 
 void config_free(struct config *config)
 {
     if (config != NULL) {
+        json_decref(config->rules);
         arena_free(&config->arena);
         free(config);
     }

@@ -3,6 +3,8 @@
 #ifndef CONFIG_CONFIG_H
 #define CONFIG_CONFIG_H
 
+#include <jansson.h>
+
 #include "common/schemes/scheme.h"
 #include "drainer/base/clock.h"
 #include "drainer/base/file.h"
@@ -36,18 +38,11 @@ struct endpoint {
     struct policy policy;
 };
 
-/* A setting made of selectors, as written and as parsed. */
-struct selector_setting {
-    const char *text; /* NULL when not set */
-    const struct hw_selector *selectors;
-    size_t count;
-};
-
 struct queue {
     const char *name; /* NULL in the default queue */
     const char *apply;
-    struct selector_setting key;
-    struct selector_setting version;
+    const char *key; /* selectors */
+    const char *version;
     struct strings rank; /* fnmatch() patterns, lowest rank first */
     struct endpoint *endpoints;
     size_t endpoint_count;
@@ -79,6 +74,7 @@ struct config {
     size_t queue_count;
     struct schedule *schedules;
     size_t schedule_count;
+    json_t *rules; /* see rules.h */
     struct arena arena;
 };
 

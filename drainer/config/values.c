@@ -228,9 +228,9 @@ int value_json(const struct value *value, void *field, struct error *err)
     return keep(value, field);
 }
 
-int value_selectors(const struct value *value, void *field, struct error *err)
+/* Returns how many there are, or -1. */
+static int count_selectors(const struct value *value, struct error *err)
 {
-    struct selector_setting *setting = field;
     struct hw_pool pool = arena_pool(&value->config->arena);
     struct hw_selectors list;
     struct hw_error problem;
@@ -252,19 +252,21 @@ int value_selectors(const struct value *value, void *field, struct error *err)
             return error_hint(err, "separate selectors with spaces alone");
         }
     }
-    *setting = (struct selector_setting){ value->text, list.items, list.count };
-    return 0;
+    return (int) list.count;
+}
+
+int value_selectors(const struct value *value, void *field, struct error *err)
+{
+    *(const char **) field = value->text;
+    return count_selectors(value, err) < 0 ? -1 : 0;
 }
 
 int value_selector(const struct value *value, void *field, struct error *err)
 {
-    if (value_selectors(value, field, err) != 0) {
-        return -1;
-    }
-    if (((struct selector_setting *) field)->count != 1) {
+    if (count_selectors(value, err) > 1) {
         return error_set(err, "it takes one selector");
     }
-    return 0;
+    return value_selectors(value, field, err);
 }
 
 int value_patterns(const struct value *value, void *field, struct error *err)

@@ -287,17 +287,30 @@ void db_send(struct db *db, const char *sql, const char *types, ...)
     va_end(args);
 }
 
-void db_begin(struct db *db, const struct policy *policy)
+void db_configure(struct db *db, const struct policy *policy)
 {
     db->timeout_ms = policy->timeout_ms;
-    db_send(db, "BEGIN ISOLATION LEVEL READ COMMITTED", "");
     db_send(db, db_begin_sql, "ii", policy->timeout_ms, policy->claim_after_ms);
+}
+
+void db_begin(struct db *db, const struct policy *policy)
+{
+    db_send(db, "BEGIN ISOLATION LEVEL READ COMMITTED", "");
+    db_configure(db, policy);
+}
+
+void db_limit(struct db *db, const char *timeout, int64_t ms)
+{
+    char sql[64];
+
+    snprintf(sql, sizeof(sql), "SET LOCAL %s = %" PRId64, timeout, ms);
+    db_send(db, sql, "");
 }
 
 void db_begin_patiently(struct db *db, const struct policy *policy)
 {
     db_begin(db, policy);
-    db_send(db, "SET LOCAL lock_timeout = 0", "");
+    db_limit(db, "lock_timeout", 0);
 }
 
 PGresult *db_wait(struct db *db, struct error *err)

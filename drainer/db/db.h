@@ -32,6 +32,12 @@ void db_begin(struct db *db, const struct policy *policy);
 /* The same, but it may wait for a lock until the timeout, not for a second. */
 void db_begin_patiently(struct db *db, const struct policy *policy);
 
+/* Queues the transaction's settings again, after they have been reset. */
+void db_configure(struct db *db, const struct policy *policy);
+
+/* Queues another value for "statement_timeout" or "lock_timeout". */
+void db_limit(struct db *db, const char *timeout, int64_t ms);
+
 /*
  * Queues a statement. `types` has a letter for each parameter that follows:
  *

@@ -15,6 +15,8 @@ struct pool {
     char identity[DB_IDENTITY_MAX];
     uint64_t tickets; /* first come, first served: a busy thread starves none */
     uint64_t served;
+    size_t reservable;
+    size_t reserving; /* threads that wait to */
     size_t idle_count;
     struct db *idle[];
 };
@@ -48,6 +50,7 @@ struct pool *pool_new(const struct config *config, struct outage *outage,
 
     pool->policy = &config->default_queue.policy;
     pool->outage = outage;
+    pool->reservable = size > 2 ? size - 2 : 1;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->changed, NULL);
     while (pool->idle_count < size) {
@@ -121,6 +124,30 @@ void pool_give(struct pool *pool, struct db *db)
     }
     pthread_mutex_lock(&pool->lock);
     pool->idle[pool->idle_count++] = db;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_reserve(struct pool *pool, bool wait)
+{
+    bool reserved;
+
+    pthread_mutex_lock(&pool->lock);
+    pool->reserving++;
+    while (wait && pool->reservable == 0) {
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    }
+    reserved = wait || pool->reservable >= pool->reserving;
+    pool->reserving--;
+    pool->reservable -= reserved;
+    pthread_mutex_unlock(&pool->lock);
+    return reserved;
+}
+
+void pool_unreserve(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->reservable++;
     pthread_cond_broadcast(&pool->changed);
     pthread_mutex_unlock(&pool->lock);
 }

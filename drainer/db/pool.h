@@ -23,6 +23,14 @@ void pool_free(struct pool *pool);
 struct db *pool_take(struct pool *pool, struct error *err);
 void pool_give(struct pool *pool, struct db *db);
 
+/*
+ * Whoever may keep a connection for a whole `timeout` reserves it first. All
+ * but two can be reserved, so that quick work always goes on. Those who wait
+ * come before those who do not.
+ */
+bool pool_reserve(struct pool *pool, bool wait);
+void pool_unreserve(struct pool *pool);
+
 /* db_query(), on any connection. It takes no arrays. */
 PGresult *pool_query(struct pool *pool, const struct policy *policy,
                      struct error *err, const char *sql, const char *types,

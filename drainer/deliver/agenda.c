@@ -1,9 +1,9 @@
 #include "drainer/deliver/agenda.h"
 
 #include "drainer/base/number.h"
-#include "drainer/store/rules.h"
+#include "drainer/config/rules.h"
 
-enum column { QUEUE, NAME, RULES, DUE, WAIT_MS, GATED, DOWN };
+enum column { QUEUE, NAME, RULES, DUE, WAIT_MS, ALONE_MS, GATED, DOWN };
 
 static struct destination destination_of(const struct queue *queue,
                                          const char *name)
@@ -19,46 +19,60 @@ static struct destination destination_of(const struct queue *queue,
     return (struct destination){ queue, APPLY, &queue->policy, NULL };
 }
 
-static bool has_destinations(const struct config *config, enum kinds kinds)
+static bool has_destinations(const struct config *config, bool of_apply)
 {
     for (size_t i = 0; i < config->queue_count; i++) {
         const struct queue *queue = &config->queues[i];
 
-        if (((kinds & KIND_APPLY) && queue->apply != NULL)
-            || ((kinds & KIND_ENDPOINT) && queue->endpoint_count > 0)) {
+        if (of_apply ? queue->apply != NULL : queue->endpoint_count > 0) {
             return true;
         }
     }
     return false;
 }
 
-int agenda_read(struct drainer *drainer, enum kinds kinds, struct arena *arena,
+static bool is_described(const struct config *config, const PGresult *rows,
+                         int row)
+{
+    json_t *recorded = json_loads(PQgetvalue(rows, row, RULES), 0, NULL);
+    bool same = json_equal(
+        recorded, rules_of_destination(config->rules, db_text(rows, row, QUEUE),
+                                       db_text(rows, row, NAME)));
+
+    json_decref(recorded);
+    return same;
+}
+
+static int64_t wait_of(const PGresult *rows, int row, enum column column)
+{
+    return PQgetisnull(rows, row, column)
+               ? AGENDA_IDLE_MS
+               : min_i64(db_int(rows, row, column), AGENDA_IDLE_MS);
+}
+
+int agenda_read(struct drainer *drainer, bool of_apply, struct arena *arena,
                 struct agenda *agenda, struct error *err)
 {
     const struct config *config = drainer->config;
     PGresult *rows;
 
     *agenda = (struct agenda){ 0 };
-    if (!has_destinations(config, kinds)) {
+    if (!has_destinations(config, of_apply)) {
         return 0;
     }
     rows = pool_query(drainer->pool, &config->default_queue.policy, err,
-                      "SELECT * FROM hookwell.agenda($1, $2)", "bb",
-                      (kinds & KIND_APPLY) != 0, (kinds & KIND_ENDPOINT) != 0);
+                      "SELECT * FROM hookwell.agenda($1)", "b", of_apply);
     agenda->errands =
         arena_calloc(arena, PQntuples(rows), sizeof(struct errand));
     for (int i = 0; i < PQntuples(rows); i++) {
-        const struct queue *queue =
-            config_queue(config, db_text(rows, i, QUEUE));
-
-        if (rules_agree(queue, db_str(rows, i, RULES))) {
+        if (is_described(config, rows, i)) {
             agenda->errands[agenda->count++] = (struct errand){
-                .to = destination_of(queue, db_text(rows, i, NAME)),
+                .to = destination_of(
+                    config_queue(config, db_text(rows, i, QUEUE)),
+                    db_text(rows, i, NAME)),
                 .due = db_int(rows, i, DUE),
-                .wait_ms =
-                    PQgetisnull(rows, i, WAIT_MS)
-                        ? AGENDA_IDLE_MS
-                        : min_i64(db_int(rows, i, WAIT_MS), AGENDA_IDLE_MS),
+                .wait_ms = wait_of(rows, i, WAIT_MS),
+                .alone_ms = wait_of(rows, i, ALONE_MS),
                 .gated = db_int(rows, i, GATED),
                 .down = db_int(rows, i, DOWN),
             };

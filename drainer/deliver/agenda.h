@@ -18,13 +18,13 @@ struct destination {
     const struct endpoint *endpoint; /* NULL for apply */
 };
 
-enum kinds { KIND_APPLY = 1, KIND_ENDPOINT = 2, KIND_ANY = 3 };
-
+/* See hookwell.agenda(). The waits are at most AGENDA_IDLE_MS. */
 struct errand {
     struct destination to;
-    bool due;        /* work is due or in flight; it may have to wait */
-    int64_t wait_ms; /* until more may start, at most AGENDA_IDLE_MS */
-    bool gated;      /* must pass hookwell.admit(), even without a rate */
+    bool due;
+    int64_t wait_ms;
+    int64_t alone_ms;
+    bool gated;
     bool down;
 };
 
@@ -33,8 +33,8 @@ struct agenda {
     size_t count;
 };
 
-/* Leaves out what is paused, and queues whose rules are not this drainer's. */
-int agenda_read(struct drainer *drainer, enum kinds kinds, struct arena *arena,
+/* The functions, or else the endpoints, that the file describes as recorded. */
+int agenda_read(struct drainer *drainer, bool of_apply, struct arena *arena,
                 struct agenda *agenda, struct error *err);
 
 #endif

@@ -2,23 +2,36 @@
 
 #include <stdio.h>
 
+#include "drainer/base/isolate.h"
 #include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
-#include "drainer/deliver/triage.h"
+#include "drainer/deliver/delivery.h"
 
-enum { BATCH_FAILURES_MAX = 32, SLOW_RUNS_MAX = 5 };
+/* Below Postgres's deadlock_timeout, so a batch gives way before a deadlock. */
+enum { SHARED_LOCK_WAIT_MS = 100 };
 
-static int claim(struct db *db, struct triage *batch,
-                 const struct errand *errand, int64_t wanted, struct error *err)
+struct batch {
+    const struct destination *to;
+    bool alone;
+    struct db *db;
+    struct deliveries claimed; /* each key's in order */
+    struct deliveries untried;
+    struct arena arena;
+};
+
+static int claim(struct batch *batch, const struct application *application,
+                 struct error *err)
 {
     const struct policy *policy = batch->to->policy;
     const char *queue = batch->to->queue->name;
+    int64_t wanted = application->wanted;
     struct delivery *deliveries;
     PGresult *rows;
+    size_t count;
 
     /* On its own, since its locks must not be held while user code runs. */
-    if (errand->gated || policy->rate > 0) {
-        rows = db_query(db, policy, err,
+    if (application->errand.gated || policy->rate > 0) {
+        rows = db_query(batch->db, policy, err,
                         "SELECT hookwell.admit($1, 'apply', $2, $3)", "sif",
                         queue, wanted, policy->rate);
         if (rows == NULL) {
@@ -27,214 +40,179 @@ static int claim(struct db *db, struct triage *batch,
         wanted = db_int(rows, 0, 0);
         PQclear(rows);
     }
-    db_begin(db, policy);
-    db_send(db, "SELECT * FROM hookwell.claim($1, $2, $3, $4)", "siib", queue,
-            wanted, policy->concurrency, batch->patient);
-    rows = db_wait(db, err);
+    db_begin(batch->db, policy);
+    db_send(batch->db,
+            "SELECT * FROM hookwell.describe($1, 'apply',"
+            " hookwell.claim($1, $2, $3, $4))",
+            "siib", queue, wanted, policy->concurrency, batch->alone);
+    rows = db_wait(batch->db, err);
 
-    batch->end = batch->claimed.count = (size_t) PQntuples(rows);
-    batch->claimed.items = arena_calloc(batch->arena, batch->claimed.count,
-                                        sizeof(struct delivery *));
-    deliveries =
-        arena_calloc(batch->arena, batch->claimed.count, sizeof(*deliveries));
-    for (int i = 0; i < PQntuples(rows); i++) {
-        delivery_read(&deliveries[i], rows, i, batch->arena);
+    batch->claimed.count = count = (size_t) PQntuples(rows);
+    batch->claimed.items = arena_calloc(&batch->arena, count, sizeof(void *));
+    batch->untried.items = arena_calloc(&batch->arena, count, sizeof(void *));
+    deliveries = arena_calloc(&batch->arena, count, sizeof(*deliveries));
+    for (size_t i = 0; i < count; i++) {
+        delivery_read(&deliveries[i], rows, (int) i, &batch->arena);
+        deliveries[i].tries.alone = batch->alone;
         batch->claimed.items[i] = &deliveries[i];
     }
     return db_done(rows);
 }
 
-/* schema/apply.sql explains the result. */
-static PGresult *call(struct db *db, const struct triage *batch,
-                      struct deliveries some, struct error *err)
+static bool list_untried(struct batch *batch)
 {
-    struct array ids = { 0 };
-
-    for (size_t i = 0; i < some.count; i++) {
-        array_add(&ids, some.items[i]->id);
+    batch->untried.count = 0;
+    for (size_t i = 0; i < batch->claimed.count; i++) {
+        if (batch->claimed.items[i]->outcome == OUTCOME_NONE) {
+            batch->untried.items[batch->untried.count++] =
+                batch->claimed.items[i];
+        }
     }
-    db_send(db,
-            "SELECT set_config('statement_timeout', $1, true),"
-            " set_config('lock_timeout', '0', true)",
-            "i", triage_timeout_ms(batch));
-    db_send(db, "SELECT * FROM hookwell.apply($1, $2, $3, $4)", "ssai",
-            batch->to->queue->apply, batch->to->queue->name, &ids,
-            min_i64(APPLY_BATCH_MS, triage_timeout_ms(batch) / 4));
-    return db_wait(db, err);
+    return batch->untried.count > 0;
 }
 
-/* Calls the function until one run of events succeeds. */
-static int run_batch(struct db *db, struct triage *batch, struct error *err)
+/* Fails an untried delivery, which the later ones of its key then wait for. */
+static void fail(struct batch *batch, size_t at, const struct error *why)
 {
-    int64_t deadline = monotonic_ms() + 2 * APPLY_SHARED_TIMEOUT_MS;
-    struct deliveries some = triage_runnable(batch);
+    struct delivery *failed = batch->untried.items[at];
 
-    for (int failures = 0; some.count > 0 && failures < BATCH_FAILURES_MAX
-                           && monotonic_ms() < deadline;
-         failures++) {
+    delivery_fail_sql(failed, batch->to, why, &batch->arena);
+    while (failed->key.data != NULL && ++at < batch->untried.count) {
+        if (hw_str_equal(batch->untried.items[at]->key, failed->key)) {
+            batch->untried.items[at]->outcome = OUTCOME_RELEASED;
+        }
+    }
+}
+
+/* functions/apply.sql explains the result. */
+static PGresult *call(struct batch *batch, size_t count, struct error *err)
+{
+    int64_t timeout_ms = batch->to->policy->timeout_ms;
+    struct array ids = { 0 };
+
+    for (size_t i = 0; i < count; i++) {
+        array_add(&ids, batch->untried.items[i]->id);
+    }
+    if (!batch->alone) {
+        timeout_ms = min_i64(timeout_ms, SHARED_TIMEOUT_MS);
+    }
+    db_limit(batch->db, "statement_timeout", timeout_ms);
+    db_send(batch->db, "SELECT * FROM hookwell.apply($1, $2, $3, $4, $5)",
+            "ssaii", batch->to->queue->apply, batch->to->queue->name, &ids,
+            min_i64(BATCH_MS, timeout_ms / 2),
+            (int64_t) (batch->alone ? 0 : SHARED_LOCK_WAIT_MS));
+    return db_wait(batch->db, err);
+}
+
+/*
+ * A failure undoes the whole run. It is charged only to an event that ran
+ * first, as it would have alone; otherwise those before it go again.
+ */
+static void run_failed(struct batch *batch, struct isolation *isolation,
+                       size_t count, size_t at, const struct error *why)
+{
+    if (isolation_failed(isolation, at == 0 ? 1 : count, at)) {
+        fail(batch, 0, why);
+        *isolation = (struct isolation){ 0 };
+    } else if (at < count && failure_interrupts(why->code)) {
+        fail(batch, at, why); /* free, and spares waiting for it twice */
+    }
+}
+
+/* Calls the function until one run of events succeeds, or the time is up. */
+static int run(struct batch *batch, struct error *err)
+{
+    int64_t deadline = monotonic_ms() + BATCH_MS;
+    struct isolation isolation = { 0 };
+
+    while (list_untried(batch)) {
         enum { RAN, CODE, MESSAGE };
-        PGresult *result = call(db, batch, some, err);
+        size_t count = isolation_size(&isolation, batch->untried.count);
+        PGresult *result = call(batch, count, err);
         struct error why;
-        int64_t ran;
+        size_t ran;
 
         if (result == NULL) {
             return -1;
         }
-        ran = PQgetisnull(result, 0, RAN) ? -1 : db_int(result, 0, RAN);
+        ran = PQgetisnull(result, 0, RAN) ? NO_SUSPECT
+                                          : (size_t) db_int(result, 0, RAN);
         if (db_text(result, 0, CODE) == NULL) {
-            triage_succeeded(batch, some, (size_t) ran);
+            while (ran > 0) {
+                batch->untried.items[--ran]->outcome = OUTCOME_DONE;
+            }
             return db_done(result);
         }
-
         error_set(&why, "%s", db_text(result, 0, MESSAGE));
         snprintf(why.code, sizeof(why.code), "%s", db_text(result, 0, CODE));
         why.from_user = true;
         PQclear(result);
-        triage_failed(batch, some, ran, &why);
-        some = triage_runnable(batch);
+        run_failed(batch, &isolation, count, ran, &why);
+        if (monotonic_ms() > deadline) {
+            break;
+        }
     }
     return 0;
 }
 
-static int commit(struct drainer *drainer, struct db *db,
-                  const struct triage *batch, struct error *err)
+static int commit(struct drainer *drainer, struct batch *batch,
+                  struct error *err)
 {
-    struct deliveries ended = triage_concluded(batch);
-
-    db_send(db, "SELECT set_config('statement_timeout', $1, true)", "i",
-            batch->to->policy->timeout_ms);
-    if (deliveries_settle(db, batch->to, 0, ended, batch->arena, err) != 0
-        || db_done(db_commit(db, err)) != 0) {
+    db_configure(batch->db, batch->to->policy);
+    db_limit(batch->db, "lock_timeout", 0);
+    if (deliveries_settle(batch->db, batch->to, 0, batch->claimed, err) != 0
+        || db_done(db_commit(batch->db, err)) != 0) {
         return -1;
     }
-    deliveries_report(drainer, batch->to, ended);
+    deliveries_report(drainer, batch->to, batch->claimed);
     return 0;
 }
 
-/*
- * A lone event took its whole transaction down. It makes way for the others,
- * and is charged if the job that follows it is what Postgres refused.
- */
-static void set_aside(struct drainer *drainer, struct triage *batch,
-                      const struct error *why)
+/* A lone event took its whole transaction down, so another must record that. */
+static void fail_afterwards(struct drainer *drainer, struct batch *batch,
+                            const struct error *why)
 {
-    struct delivery *delivery = batch->claimed.items[0];
-    struct error err;
-    struct db *db;
+    struct error
+        ignored; /* then Postgres is down, and the event not at fault */
 
-    if (sqlstate_is_refusal(why)) {
-        delivery_blame(delivery, batch->to, why, batch->arena);
-    } else {
-        delivery_fail(delivery, batch->to, OUTCOME_POSTPONED, why,
-                      batch->arena);
+    delivery_fail_sql(batch->claimed.items[0], batch->to, why, &batch->arena);
+    if ((batch->db = pool_take(drainer->pool, &ignored)) != NULL) {
+        db_begin(batch->db, batch->to->policy);
+        commit(drainer, batch, &ignored);
+        pool_give(drainer->pool, batch->db);
     }
-    db = pool_take(drainer->pool, &err);
-    if (db == NULL) {
-        return;
-    }
-    db_begin(db, batch->to->policy);
-    if (commit(drainer, db, batch, &err) != 0 && sqlstate_is_refusal(&err)) {
-        /* That failure was its last, and its catch is refused too. */
-        delivery_blame(delivery, batch->to, &err, batch->arena);
-        db_begin(db, batch->to->policy);
-        commit(drainer, db, batch, &err);
-    }
-    pool_give(drainer->pool, db);
 }
 
-static void apply_once(struct worker *worker, const struct errand *errand,
-                       struct pace *pace, struct arena *arena)
+int apply_batch(struct drainer *drainer, struct application *application)
 {
-    const struct backoff pause = { 20, 1000 };
-    struct subject subject = { errand->to.queue->name, errand->to.name, { 0 } };
-    struct drainer *drainer = worker->drainer;
-    struct triage batch = { .to = &errand->to, .arena = arena };
-    int64_t began = monotonic_ms();
+    struct batch batch = { &application->errand.to,
+                           .alone = application->alone };
     struct error err;
-    struct db *db;
     int rc = -1;
 
-    /* One worker keeps clear of events that hang, unless all are that slow. */
-    batch.patient = worker->index != 1 || pace->slow_runs >= SLOW_RUNS_MAX;
-    pace->batch_size = min_i64(pace->batch_size, batch.to->policy->batch_size);
-    db = pool_take(drainer->pool, &err);
-    if (db != NULL) {
-        rc = claim(db, &batch, errand, pace->batch_size, &err)
-             || run_batch(db, &batch, &err)
-             || commit(drainer, db, &batch, &err);
-        pool_give(drainer->pool, db);
+    if ((batch.db = pool_take(drainer->pool, &err)) != NULL) {
+        rc = claim(&batch, application, &err) || run(&batch, &err)
+             || commit(drainer, &batch, &err);
+        pool_give(drainer->pool, batch.db);
     }
-    if (rc == 0) {
-        triage_adapt(&batch, monotonic_ms() - began, pace);
-        pace->failures = 0;
-        pace->rest_until =
-            batch.claimed.count == 0 ? monotonic_ms() + AGENDA_BUSY_MS : 0;
-        return;
-    }
-    pool_report(drainer->pool, &subject, "a batch failed", &err);
-    if (batch.claimed.count == 1 && pace->failures > 0) {
-        set_aside(drainer, &batch, &err);
-    }
-    pace->batch_size = 1;
-    pace->rest_until = monotonic_ms() + backoff_ms(pause, ++pace->failures);
-}
+    application->claimed = (int64_t) batch.claimed.count;
+    for (size_t i = 0; rc == 0 && i < batch.claimed.count; i++) {
+        enum outcome outcome = batch.claimed.items[i]->outcome;
 
-struct paces {
-    struct pace *items;
-    size_t count;
-    struct arena arena;
-};
-
-static struct pace *pace_of(struct paces *paces, const struct queue *queue)
-{
-    for (size_t i = 0; i < paces->count; i++) {
-        if (strcmp(paces->items[i].queue->name, queue->name) == 0) {
-            return &paces->items[i];
+        application->concluded +=
+            outcome != OUTCOME_NONE && outcome != OUTCOME_RELEASED;
+    }
+    if (rc != 0) {
+        pool_report(drainer->pool,
+                    &(struct subject){ .queue = batch.to->queue->name,
+                                       .destination = batch.to->name },
+                    "a batch failed", &err);
+        /* The function's own timeout is caught, so this one is not its fault.
+         */
+        if (batch.claimed.count == 1 && !sqlstate_in(&err, SQLSTATE_TIMEOUT)) {
+            fail_afterwards(drainer, &batch, &err);
         }
     }
-    paces->items = arena_grow(&paces->arena, paces->items, paces->count,
-                              sizeof(struct pace));
-    paces->items[paces->count] =
-        (struct pace){ .queue = queue, .batch_size = APPLY_FIRST_BATCH_SIZE };
-    return &paces->items[paces->count++];
-}
-
-/* Gives each function one batch. Returns how long to wait for more. */
-static int64_t run_round(struct worker *worker, struct paces *paces, bool woken)
-{
-    int64_t wait_ms = AGENDA_IDLE_MS;
-    struct arena arena = { 0 };
-    struct agenda agenda;
-    struct error err;
-
-    if (agenda_read(worker->drainer, KIND_APPLY, &arena, &agenda, &err) != 0) {
-        pool_report(worker->drainer->pool, NULL, "cannot look for work", &err);
-    }
-    for (size_t i = 0; i < agenda.count && worker_runs(worker); i++) {
-        const struct errand *errand = &agenda.errands[i];
-        struct pace *pace = pace_of(paces, errand->to.queue);
-
-        if (errand->wait_ms == 0
-            && (pace->rest_until <= monotonic_ms()
-                || (woken && pace->failures == 0))) {
-            apply_once(worker, errand, pace, &arena);
-        }
-        wait_ms = min_i64(wait_ms, max_i64(errand->wait_ms,
-                                           pace->rest_until - monotonic_ms()));
-    }
-    arena_free(&arena);
-    return wait_ms;
-}
-
-void apply_run(struct worker *worker)
-{
-    struct paces paces = { 0 };
-    uint64_t heard = 0;
-    bool woken = false;
-
-    while (worker_runs(worker)) {
-        woken = bell_wait(&worker->drainer->apply_work, &heard,
-                          run_round(worker, &paces, woken));
-    }
-    arena_free(&paces.arena);
+    arena_free(&batch.arena);
+    return rc == 0 ? 0 : -1;
 }

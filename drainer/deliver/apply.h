@@ -1,10 +1,21 @@
-/* A worker that hands due events to the user's SQL functions. */
+/* One transaction that hands due events to a queue's SQL function. */
 
 #ifndef DELIVER_APPLY_H
 #define DELIVER_APPLY_H
 
-#include "drainer/drain/drainer.h"
+#include "drainer/deliver/agenda.h"
 
-void apply_run(struct worker *worker);
+struct application {
+    struct errand errand;
+    int64_t wanted;
+    bool
+        alone; /* take one that must run alone, and give it the whole timeout */
+
+    int64_t claimed;
+    int64_t concluded; /* of those; the rest are left for the next */
+};
+
+/* A failure has been logged. */
+int apply_batch(struct drainer *drainer, struct application *application);
 
 #endif

@@ -13,7 +13,8 @@ static const char never_forwarded[] =
     "host content-length transfer-encoding connection expect upgrade "
     "keep-alive trailer te";
 
-struct call *call_new(const PGresult *result, int row)
+struct call *call_new(const struct destination *to, const PGresult *result,
+                      int row)
 {
     struct call *call = xcalloc(1, sizeof(*call));
     struct arena *arena = &call->arena;
@@ -23,6 +24,13 @@ struct call *call_new(const PGresult *result, int row)
     call->headers =
         arena_copy(arena, db_str(result, row, DELIVERY_COLUMNS + 1));
     call->body = arena_copy(arena, db_str(result, row, DELIVERY_COLUMNS + 2));
+    call->to = *to;
+    if (call->body.data == NULL && call->delivery.outcome == OUTCOME_NONE) {
+        delivery_fail_sql(
+            &call->delivery, to,
+            &(struct error){ "P0002", .message = "the event has been deleted" },
+            arena);
+    }
     return call;
 }
 
@@ -56,6 +64,8 @@ CURL *call_new_handle(void)
         abort(); /* out of memory */
     }
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    /* Or a call that times out in a DNS lookup blocks until that ends. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "hookwell/" HW_VERSION);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_response);
@@ -147,7 +157,7 @@ static void add_headers(struct call *call)
     }
     add_header(call, hw_cstr("hookwell-type"), call->type);
     add_line(call, arena_printf(&call->arena, "hookwell-attempt: %d",
-                                call->delivery.attempts + 1));
+                                (int) call->delivery.tries.spent + 1));
     for (size_t i = 0; i < extra->count; i++) {
         add_line(call, extra->items[i]);
     }
@@ -194,46 +204,43 @@ bool call_reconnect(struct call *call, CURLcode result)
     return call->reconnected;
 }
 
-static void fail(struct call *call, const char *message, struct hw_text *note)
+/* Why a call got no status. */
+static const char *cause_of(const struct call *call, CURLcode result)
 {
-    struct delivery *delivery = &call->delivery;
-    struct error *reason = arena_alloc(&call->arena, sizeof(*reason));
+    long sent = 0;
 
-    error_set(reason, "%s", message);
-    delivery->outcome = OUTCOME_FAILED;
-    delivery->reason = reason;
-    delivery->delay_ms =
-        backoff_ms(call->to.policy->backoff, delivery->attempts + 1);
-    hw_text_puts(note, ",\"error\":");
-    hw_json_add_string(note, hw_cstr(message));
+    /* These two may follow a try on a kept connection that had been closed. */
+    curl_easy_getinfo(call->easy, CURLINFO_REQUEST_SIZE, &sent);
+    if (sent == 0 || result == CURLE_COULDNT_CONNECT
+        || result == CURLE_COULDNT_RESOLVE_HOST) {
+        return CAUSE_UNSENT;
+    }
+    return result == CURLE_OPERATION_TIMEDOUT ? CAUSE_TIMEOUT : CAUSE_RESET;
 }
 
-/* CURLINFO_RETRY_AFTER reads "now" and no header alike. */
-static bool has_retry_after(const struct call *call)
+static void fail(struct call *call, long status, CURLcode result,
+                 struct hw_text *note)
 {
-    struct curl_header *header;
-
-    return curl_easy_header(call->easy, "retry-after", 0, CURLH_HEADER, -1,
-                            &header)
-           == CURLHE_OK;
-}
-
-/* Being asked to wait is no failure of the event's. */
-static void honour_throttling(struct call *call, long status,
-                              struct hw_text *note)
-{
+    struct error *why = arena_alloc(&call->arena, sizeof(*why));
+    const char *cause = arena_printf(&call->arena, "%ld", status);
     curl_off_t seconds = 0;
 
-    curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &seconds);
+    if (status < 200) {
+        cause = cause_of(call, result);
+        error_set(why, "%s", curl_easy_strerror(result));
+    } else {
+        curl_easy_getinfo(call->easy, CURLINFO_RETRY_AFTER, &seconds);
+        error_set(why, "HTTP %ld", status);
+    }
+    delivery_fail(&call->delivery, &call->to,
+                  seconds > 0 ? CAUSE_RETRY_AFTER : cause, why);
     if (seconds > 0) {
         seconds = min_i64(seconds, RETRY_AFTER_S_MAX);
-        call->delivery.delay_ms = seconds * 1000;
+        call->delivery.failure.delay_ms = seconds * 1000;
         hw_text_printf(note, ",\"retry_after\":%d", (int) seconds);
     }
-    if (seconds > 0 || status == 429
-        || (status == 503 && has_retry_after(call))) {
-        call->delivery.outcome = OUTCOME_POSTPONED;
-    }
+    hw_text_puts(note, ",\"error\":");
+    hw_json_add_string(note, hw_cstr(why->message));
 }
 
 void call_conclude(struct call *call, CURLcode result)
@@ -250,14 +257,13 @@ void call_conclude(struct call *call, CURLcode result)
     curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
     if (status < 200) {
         hw_text_printf(&note, "{\"code\":\"curl %d\"", (int) result);
-        fail(call, curl_easy_strerror(result), &note);
-    } else if (status < 300) {
-        hw_text_printf(&note, "{\"status\":%ld", status);
-        call->delivery.outcome = OUTCOME_DONE;
     } else {
         hw_text_printf(&note, "{\"status\":%ld", status);
-        fail(call, arena_printf(&call->arena, "HTTP %ld", status), &note);
-        honour_throttling(call, status, &note);
+    }
+    if (status / 100 == 2) {
+        call->delivery.outcome = OUTCOME_DONE;
+    } else {
+        fail(call, status, result, &note);
     }
     if (call->response_bytes > 0) {
         hw_text_puts(&note, ",\"response\":");

@@ -29,8 +29,9 @@ struct call {
     char response[RESPONSE_KEPT_BYTES];
 };
 
-/* From a row of hookwell.lease(). */
-struct call *call_new(const PGresult *result, int row);
+/* From a row of hookwell.renew_lease(). */
+struct call *call_new(const struct destination *to, const PGresult *result,
+                      int row);
 void call_free(struct call *call);
 
 /* A handle that any number of calls may use, one after another. */

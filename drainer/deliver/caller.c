@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-/* As many as put a destination down: what is queued would only fail too. */
-enum { FAILURES_MAX = 5, CONNECTIONS_KEPT = 1024 };
+enum { CONNECTIONS_KEPT = 1024 };
 
 static void release(struct call *call)
 {
@@ -38,7 +37,6 @@ static void start(struct caller *caller, struct call *call)
 static void finish(struct caller *caller, struct call *call)
 {
     struct outlet *outlet = call->outlet;
-    enum outcome outcome = call->delivery.outcome;
 
     curl_multi_remove_handle(caller->multi, call->easy);
     caller->spare_handles = xrealloc(
@@ -46,8 +44,7 @@ static void finish(struct caller *caller, struct call *call)
     caller->spare_handles[caller->spare_count++] = call->easy;
 
     calls_move(&outlet->finished, &outlet->running, call);
-    outlet->failures = outcome == OUTCOME_DONE ? 0 : outlet->failures + 1;
-    if (outlet->failures >= FAILURES_MAX || outcome == OUTCOME_POSTPONED) {
+    if (call->delivery.failure.kind == FAILURE_UNREACHABLE) {
         outlet_release(outlet);
     }
 }

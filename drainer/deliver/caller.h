@@ -14,8 +14,7 @@ struct outlet {
     struct calls queued;
     struct calls running;
     struct calls finished;
-    int slots;    /* how many may run */
-    int failures; /* in a row */
+    int slots; /* how many may run */
 };
 
 struct caller {

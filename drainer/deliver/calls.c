@@ -17,15 +17,10 @@ void calls_add(struct calls *calls, struct call *call)
     calls->count++;
 }
 
-static void take_out(struct calls *calls, struct call *call)
-{
-    TAILQ_REMOVE(&calls->list, call, link);
-    calls->count--;
-}
-
 void calls_move(struct calls *to, struct calls *from, struct call *call)
 {
-    take_out(from, call);
+    TAILQ_REMOVE(&from->list, call, link);
+    from->count--;
     calls_add(to, call);
 }
 
@@ -36,15 +31,15 @@ void calls_move_all(struct calls *to, struct calls *from)
     from->count = 0;
 }
 
-void calls_free(struct calls *calls, size_t count)
+void calls_free(struct calls *calls)
 {
     struct call *next = calls_first(calls);
 
-    for (; next != NULL && count > 0; count--) {
+    while (next != NULL) {
         struct call *call = next;
 
         next = TAILQ_NEXT(call, link);
-        take_out(calls, call);
         call_free(call);
     }
+    calls_init(calls);
 }

@@ -19,7 +19,6 @@ void calls_add(struct calls *calls, struct call *call);
 void calls_move(struct calls *to, struct calls *from, struct call *call);
 void calls_move_all(struct calls *to, struct calls *from);
 
-/* Frees the first so many. */
-void calls_free(struct calls *calls, size_t count);
+void calls_free(struct calls *calls);
 
 #endif

@@ -1,171 +1,164 @@
 #include "drainer/deliver/delivery.h"
 
+#include <stdlib.h>
+
 #include "drainer/db/sqlstate.h"
-#include "drainer/store/insert.h"
-
-/* After a transient error of Postgres, which is not worth a long wait. */
-static const struct backoff TRANSIENT = { 100, 1000 };
-
-static const char *const outcome_names[] = {
-    [OUTCOME_DONE] = "done",           [OUTCOME_FAILED] = "failed",
-    [OUTCOME_POSTPONED] = "postponed", [OUTCOME_ALONE] = "alone",
-    [OUTCOME_CANCELLED] = "cancelled", [OUTCOME_MISSING] = "missing",
-    [OUTCOME_RELEASED] = "released",
-};
 
 void delivery_read(struct delivery *delivery, const PGresult *result, int row,
                    struct arena *arena)
 {
-    static const struct error missing = {
-        .message = "the event is not in the table",
-        .hint = "if Postgres refused it, retry its dead letter",
-    };
-    struct hw_str verdict = db_str(result, row, 3);
+    enum { ID, KEY, ATTEMPTS, OTHERS_SUCCEEDED, CANCELLED, CHAINED };
 
     *delivery = (struct delivery){
-        .id = arena_copy(arena, db_str(result, row, 0)),
-        .key = arena_copy(arena, db_str(result, row, 1)),
-        .attempts = (int) db_int(result, row, 2),
-        .chained = db_int(result, row, 4),
-        .alone = db_int(result, row, 5),
+        .id = arena_copy(arena, db_str(result, row, ID)),
+        .key = arena_copy(arena, db_str(result, row, KEY)),
+        .tries = { .spent = db_int(result, row, ATTEMPTS),
+                   .others_succeeded = db_int(result, row, OTHERS_SUCCEEDED) },
+        .chained = db_int(result, row, CHAINED),
+        .outcome =
+            db_int(result, row, CANCELLED) ? OUTCOME_CANCELLED : OUTCOME_NONE,
     };
-    if (hw_str_is(verdict, "cancelled")) {
-        delivery->outcome = OUTCOME_CANCELLED;
-    } else if (hw_str_is(verdict, "missing")) {
-        delivery->outcome = OUTCOME_MISSING;
-        delivery->note = "{\"error\":\"the event is not in the table\"}";
-        delivery->reason = &missing;
-    }
 }
 
 void delivery_fail(struct delivery *delivery, const struct destination *to,
-                   enum outcome outcome, const struct error *why,
-                   struct arena *arena)
+                   const char *cause, const struct error *reason)
+{
+    delivery->outcome = OUTCOME_FAILED;
+    delivery->reason = reason;
+    delivery->failure = failure_judge(
+        to->endpoint != NULL ? IN_CALL : IN_APPLY, cause, delivery->tries,
+        to->policy->attempts, to->policy->backoff);
+}
+
+void delivery_fail_sql(struct delivery *delivery, const struct destination *to,
+                       const struct error *why, struct arena *arena)
 {
     struct hw_pool pool = arena_pool(arena);
     struct hw_str message = hw_json_quote(&pool, hw_cstr(why->message));
     struct error *reason = arena_alloc(arena, sizeof(*reason));
 
     *reason = sqlstate_discreet(why);
-    delivery->outcome = outcome;
-    delivery->reason = reason;
+    delivery_fail(delivery, to, why->code, reason);
     delivery->note = arena_printf(arena, "{\"code\":\"%s\",\"error\":%.*s}",
                                   why->code, (int) message.len, message.data);
-    delivery->delay_ms =
-        outcome == OUTCOME_FAILED
-            ? backoff_ms(to->policy->backoff, delivery->attempts + 1)
-        : outcome == OUTCOME_POSTPONED ? backoff_ms(TRANSIENT, 3)
-                                       : 0;
 }
 
-void delivery_blame(struct delivery *delivery, const struct destination *to,
-                    const struct error *why, struct arena *arena)
+/* The column of that name. What could not be sent keeps its turn. */
+static const char *next_try(const struct failure *failure)
 {
-    if (delivery->outcome == OUTCOME_FAILED) {
-        delivery->chained = false;
-    } else {
-        delivery_fail(delivery, to, OUTCOME_FAILED, why, arena);
+    if (failure->kind == FAILURE_UNREACHABLE) {
+        return NULL;
     }
+    if (failure->kind == FAILURE_DOUBTFUL && failure->attempt == 0) {
+        return "free";
+    }
+    return failure->alone ? "alone" : "retry";
 }
 
-static void send_outcomes(struct db *db, const struct destination *to,
-                          int64_t holder, struct deliveries all)
+/* One of the `others` of hookwell.settle(). */
+static json_t *describe(const struct delivery *delivery, size_t successes)
 {
-    struct array ids = { 0 };
-    struct array outcomes = { 0 };
-    struct array delays = { 0 };
-    struct array notes = { 0 };
+    const struct failure *failure = &delivery->failure;
+    json_t *result =
+        json_pack("{ss%ss}", "id", delivery->id.data, delivery->id.len, "state",
+                  delivery->outcome == OUTCOME_CANCELLED ? "cancelled"
+                  : failure->dead                        ? "dead"
+                                                         : "waiting");
+    json_t *note;
+
+    if (delivery->outcome == OUTCOME_CANCELLED) {
+        return result;
+    }
+    json_object_set_new(result, "next_try", json_string(next_try(failure)));
+    if (failure->kind == FAILURE_INTERRUPTED) {
+        return result;
+    }
+    note = json_loads(delivery->note, 0, NULL);
+    if (failure->attempt > 0) {
+        json_object_set_new(note, "attempt", json_integer(failure->attempt));
+    }
+    json_object_update_new(
+        result,
+        json_pack("{sssbso*sosI}", "kind", failure_name(failure->kind), "spent",
+                  failure->attempt > 0, "delay_ms",
+                  failure->delay_ms > 0 ? json_integer(failure->delay_ms)
+                                        : NULL,
+                  "note", note, "after", (json_int_t) successes));
+    return result;
+}
+
+/* Notes which failures were recorded. They come in the order of the list. */
+static int read_recorded(struct db *db, struct deliveries all,
+                         struct error *err)
+{
+    PGresult *ids = db_wait(db, err);
+    int row = 0;
 
     for (size_t i = 0; i < all.count; i++) {
-        array_add(&ids, all.items[i]->id);
-        array_add(&outcomes, hw_cstr(outcome_names[all.items[i]->outcome]));
-        array_add_int(&delays, all.items[i]->delay_ms);
-        array_add(&notes, hw_cstr(all.items[i]->note));
+        all.items[i]->recorded =
+            row < PQntuples(ids)
+            && hw_str_equal(all.items[i]->id, db_str(ids, row, 0));
+        row += all.items[i]->recorded;
     }
-    db_send(db,
-            "SELECT * FROM hookwell.settle($1, $2, nullif($3::bigint, 0), $4,"
-            " $5, $6, $7, $8)",
-            "ssiiaaaa", to->queue->name, to->name, holder, to->policy->attempts,
-            &ids, &outcomes, &delays, &notes);
-}
-
-static int read_fates(struct db *db, struct deliveries all, struct error *err)
-{
-    PGresult *fates = db_wait(db, err);
-
-    for (int i = 0; i < PQntuples(fates); i++) {
-        all.items[db_int(fates, i, 0)]->fate = db_int(fates, i, 1) ? FATE_DEAD
-                                               : db_int(fates, i, 2)
-                                                   ? FATE_DOWN
-                                                   : FATE_WAITS;
-    }
-    return db_done(fates);
-}
-
-static bool may_end_job(const struct delivery *delivery)
-{
-    return delivery->chained
-           && (delivery->outcome == OUTCOME_DONE
-               || delivery->outcome == OUTCOME_FAILED);
+    return db_done(ids);
 }
 
 int deliveries_settle(struct db *db, const struct destination *to,
-                      int64_t holder, struct deliveries all,
-                      struct arena *arena, struct error *err)
+                      int64_t holder, struct deliveries all, struct error *err)
 {
-    struct insertion steps = {
-        .db = db, .name = to->queue->name, .queue = to->queue, .arena = arena
-    };
-    struct array ended = { 0 };
-    bool chained = false;
-    bool failed = false;
+    json_t *others = json_array();
+    struct array ids = { 0 };
+    struct array notes = { 0 };
+    bool any_failed = false;
 
     for (size_t i = 0; i < all.count; i++) {
-        chained = chained || may_end_job(all.items[i]);
-        failed = failed || all.items[i]->reason != NULL;
-    }
-    if (chained) {
-        insert_enter(&steps);
-    }
-    if (all.count > 0) {
-        send_outcomes(db, to, holder, all);
-    }
+        const struct delivery *delivery = all.items[i];
 
-    /* Without a wait here, the locks last no longer than the commit does. */
-    if (failed && read_fates(db, all, err) != 0) {
-        return -1;
-    }
-    for (size_t i = 0; i < all.count; i++) {
-        if (may_end_job(all.items[i])) {
-            array_add(&ended, all.items[i]->id);
+        if (delivery->outcome == OUTCOME_DONE) {
+            array_add(&ids, delivery->id);
+            array_add(&notes, hw_cstr(delivery->note));
+        } else if (delivery->outcome == OUTCOME_FAILED
+                   || delivery->outcome == OUTCOME_CANCELLED) {
+            json_array_append_new(others, describe(delivery, ids.count));
+            any_failed = true;
         }
     }
-    return chained ? insert_next_steps(&steps, &ended, err) : 0;
+    if (ids.count > 0 || any_failed) {
+        char *text = json_dumps(others, JSON_COMPACT);
+
+        db_send(db,
+                "SELECT hookwell.settle($1, $2, nullif($3::bigint, 0), $4, $5,"
+                " $6)",
+                "ssiaas", to->queue->name, to->name, holder, &ids, &notes,
+                text);
+        free(text);
+    }
+    json_decref(others);
+
+    /* Without a wait here, the locks last no longer than the commit does. */
+    return any_failed ? read_recorded(db, all, err) : 0;
 }
 
 void deliveries_report(struct drainer *drainer, const struct destination *to,
                        struct deliveries all)
 {
-    struct subject subject = { to->queue->name, to->name, { 0 } };
     bool chained = false;
 
     for (size_t i = 0; i < all.count; i++) {
         const struct delivery *delivery = all.items[i];
+        struct subject subject = { to->queue->name, to->name, delivery->id };
 
-        chained = chained || may_end_job(delivery);
-        if (delivery->reason == NULL || delivery->fate == FATE_UNKNOWN
-            || delivery->outcome == OUTCOME_ALONE) {
-            continue;
+        chained = chained || delivery->chained;
+        if (delivery->recorded) {
+            log_error(&subject,
+                      delivery->failure.dead ? "dead"
+                      : delivery->failure.kind == FAILURE_UNREACHABLE
+                          ? "the destination is down"
+                          : "failed, will retry",
+                      delivery->reason);
         }
-        subject.id =
-            delivery->fate == FATE_DOWN ? hw_str(NULL, 0) : delivery->id;
-        log_error(&subject,
-                  delivery->fate == FATE_DEAD   ? "dead"
-                  : delivery->fate == FATE_DOWN ? "the destination is down"
-                                                : "failed, will retry",
-                  delivery->reason);
     }
     if (chained) {
-        drainer_announce(drainer);
+        bell_ring(&drainer->outbox_work);
     }
 }

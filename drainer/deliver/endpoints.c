@@ -1,36 +1,43 @@
 #include "drainer/deliver/endpoints.h"
 
 #include "drainer/base/number.h"
-#include "drainer/db/sqlstate.h"
 #include "drainer/deliver/caller.h"
 #include "drainer/deliver/tempo.h"
 
 enum {
     BODY_BYTES_MAX = 32 * 1024 * 1024, /* held for one endpoint */
     STOP_GRACE_MS = 10000,
-    RELOAD_TRIES = 6,   /* about a second's worth */
     AGENDA_MS_MIN = 10, /* calls end far more often, and each rings the bell */
+    QUEUE_TURN_MS = 20, /* of a round, however many endpoints a queue has */
+    LOCK_WAIT_MS = 400, /* while every other endpoint waits too */
 };
 
-/* This drainer's dealings with one endpoint. Times are monotonic. */
+/* What a queue's endpoints share. Times are monotonic. */
+struct share {
+    int64_t spent_ms; /* in this round */
+    int64_t rest_until;
+    int failures;
+};
+
+/* This drainer's dealings with one endpoint. */
 struct account {
+    TAILQ_ENTRY(account) link;
     struct outlet outlet;
     struct destination to;
+    struct share *share;
     bool active;      /* on the agenda */
     int64_t ready_at; /* when the agenda has work for it */
     int64_t dealt_at;
-    int64_t rest_until;
-    int failures;
     struct calls unsettled;
-    size_t singly; /* how many to settle one at a time, to find a bad one */
 };
+
+TAILQ_HEAD(accounts, account);
 
 struct clerk {
     struct drainer *drainer;
     struct caller caller;
-    struct account **accounts;
-    size_t count;
-    int64_t agenda_at;
+    struct accounts accounts; /* whoever was served longest ago comes first */
+    int64_t agenda_at;        /* not to be read again before, while busy */
     struct arena arena;
 };
 
@@ -47,44 +54,49 @@ struct exchange {
 static struct account *account_of(struct clerk *clerk,
                                   const struct destination *to)
 {
+    struct share *share = NULL;
     struct account *account;
 
-    for (size_t i = 0; i < clerk->count; i++) {
-        account = clerk->accounts[i];
-        if (strcmp(account->to.name, to->name) == 0
-            && strcmp(account->to.queue->name, to->queue->name) == 0) {
-            return account;
+    TAILQ_FOREACH (account, &clerk->accounts, link) {
+        if (strcmp(account->to.queue->name, to->queue->name) == 0) {
+            share = account->share;
+            if (strcmp(account->to.name, to->name) == 0) {
+                return account;
+            }
         }
     }
     account = arena_calloc(&clerk->arena, 1, sizeof(*account));
+    account->share =
+        share != NULL ? share : arena_calloc(&clerk->arena, 1, sizeof(*share));
     calls_init(&account->unsettled);
     caller_add(&clerk->caller, &account->outlet);
-    clerk->accounts = arena_grow(&clerk->arena, clerk->accounts, clerk->count,
-                                 sizeof(struct account *));
-    return clerk->accounts[clerk->count++] = account;
+    TAILQ_INSERT_HEAD(&clerk->accounts, account, link);
+    return account;
 }
 
 static void read_agenda(struct clerk *clerk)
 {
+    int64_t began = monotonic_ms();
     struct arena arena = { 0 };
+    struct account *account;
     struct agenda agenda;
     struct error err;
+    int64_t now;
 
-    if (agenda_read(clerk->drainer, KIND_ENDPOINT, &arena, &agenda, &err)
-        != 0) {
+    if (agenda_read(clerk->drainer, false, &arena, &agenda, &err) != 0) {
         pool_report(clerk->drainer->pool, NULL, "cannot look for work", &err);
     }
-    clerk->agenda_at = monotonic_ms();
-    for (size_t i = 0; i < clerk->count; i++) {
-        clerk->accounts[i]->active = false;
+    now = monotonic_ms();
+    clerk->agenda_at =
+        now + min_i64(AGENDA_MS_MIN + 2 * (now - began), AGENDA_IDLE_MS);
+    TAILQ_FOREACH (account, &clerk->accounts, link) {
+        account->active = false;
     }
     for (size_t i = 0; i < agenda.count; i++) {
-        const struct errand *errand = &agenda.errands[i];
-        struct account *account = account_of(clerk, &errand->to);
-
-        account->to = errand->to;
+        account = account_of(clerk, &agenda.errands[i].to);
+        account->to = agenda.errands[i].to;
         account->active = true;
-        account->ready_at = clerk->agenda_at + errand->wait_ms;
+        account->ready_at = now + agenda.errands[i].wait_ms;
     }
     arena_free(&arena);
 }
@@ -114,10 +126,6 @@ static void plan(struct clerk *clerk, struct account *account,
     pthread_mutex_unlock(&clerk->caller.lock);
 
     TAILQ_FOREACH (call, &account->unsettled.list, link) {
-        if (account->singly > 0 && ended->count > 0) {
-            array_add(&exchange->busy, call->delivery.id);
-            continue;
-        }
         ended->items = arena_grow(&exchange->arena, ended->items, ended->count,
                                   sizeof(struct delivery *));
         ended->items[ended->count++] = &call->delivery;
@@ -138,12 +146,12 @@ static PGresult *transact(struct clerk *clerk, const struct account *account,
         return NULL;
     }
     db_begin(db, &clerk->drainer->config->default_queue.policy);
-    if (deliveries_settle(db, to, clerk->drainer->holder, exchange->ended,
-                          &exchange->arena, err)
+    db_limit(db, "lock_timeout", LOCK_WAIT_MS);
+    if (deliveries_settle(db, to, clerk->drainer->holder, exchange->ended, err)
         == 0) {
         db_send(db,
-                "SELECT * FROM hookwell.lease($1, $2, $3, $4, $5, $6, $7, $8,"
-                " $9, $10)",
+                "SELECT * FROM hookwell.renew_lease($1, $2, $3, $4, $5, $6,"
+                " $7, $8, $9, $10)",
                 "ssiiiaiifi", to->queue->name, to->name, clerk->drainer->holder,
                 exchange->began, to->policy->claim_after_ms, &exchange->busy,
                 to->policy->concurrency, exchange->spare, to->policy->rate,
@@ -167,10 +175,9 @@ static void hand_over(struct clerk *clerk, struct account *account,
     }
     calls_init(&fresh);
     for (int i = 0; i < PQntuples(leased); i++) {
-        struct call *call = call_new(leased, i);
+        struct call *call = call_new(&account->to, leased, i);
 
         call->outlet = outlet;
-        call->to = account->to;
         call->start_by = start_by;
         calls_add(call->delivery.outcome == OUTCOME_NONE ? &fresh
                                                          : &account->unsettled,
@@ -184,101 +191,41 @@ static void hand_over(struct clerk *clerk, struct account *account,
 }
 
 /*
- * Only a drainer with the recorded rules may add the jobs that follow calls.
- * A reload may be about to bring them; failing that, another must call again.
- * Returns whether it changed anything.
- */
-static bool meet_new_rules(struct drainer *drainer, struct account *account)
-{
-    bool hopeful = !drainer->stopping
-                   && (drainer->reloading || account->failures < RELOAD_TRIES);
-    const struct queue *queue =
-        config_queue(drainer->config, account->to.queue->name);
-    bool released = false;
-    struct call *call;
-
-    if (queue != account->to.queue && queue->endpoint_count > 0) {
-        account->to.queue = queue;
-        return true;
-    }
-    if (hopeful) {
-        return false;
-    }
-    TAILQ_FOREACH (call, &account->unsettled.list, link) {
-        if (call->delivery.chained) {
-            call->delivery = (struct delivery){ .id = call->delivery.id,
-                                                .outcome = OUTCOME_RELEASED };
-            released = true;
-        }
-    }
-    return released;
-}
-
-/* Some call's next job cannot be added, however often it is tried. */
-static void find_fault(struct account *account, const struct exchange *exchange,
-                       const struct error *why)
-{
-    struct call *call = calls_first(&account->unsettled);
-
-    if (exchange->ended.count > 1) {
-        account->singly = exchange->ended.count;
-    } else if (exchange->ended.count == 1 && call->delivery.chained) {
-        delivery_blame(&call->delivery, &call->to, why, &call->arena);
-    }
-}
-
-/*
  * Settles the finished calls, renews the lease and takes more, all at once.
- * Returns how many it settled or took, or -1.
+ * Returns whether it settled or took any.
  */
-static int try_deal(struct clerk *clerk, struct account *account,
-                    struct error *err)
+static bool deal(struct clerk *clerk, struct account *account)
 {
+    const struct backoff pause = { 20, 1000 };
     struct exchange exchange = { .began = monotonic_ms() };
+    struct share *share = account->share;
+    struct error err;
     PGresult *leased;
-    int moved = -1;
+    bool moved;
 
     plan(clerk, account, &exchange);
-    leased = transact(clerk, account, &exchange, err);
+    leased = transact(clerk, account, &exchange, &err);
+    moved = leased != NULL && exchange.ended.count + PQntuples(leased) > 0;
     if (leased != NULL) {
         deliveries_report(clerk->drainer, &account->to, exchange.ended);
-        calls_free(&account->unsettled, exchange.ended.count);
-        account->singly -= account->singly > 0;
-        account->failures = 0;
+        calls_free(&account->unsettled);
+        share->failures = 0;
         account->dealt_at = exchange.began;
-        hand_over(clerk, account, leased);
         account->ready_at = INT64_MAX;
-        moved = (int) exchange.ended.count + PQntuples(leased);
-    } else if (sqlstate_is_refusal(err)) {
-        find_fault(account, &exchange, err);
+        hand_over(clerk, account, leased);
+    } else {
+        pool_report(clerk->drainer->pool,
+                    &(struct subject){ .queue = account->to.queue->name,
+                                       .destination = account->to.name },
+                    "cannot record calls", &err);
+        share->rest_until =
+            monotonic_ms() + backoff_ms(pause, ++share->failures);
     }
+    share->spent_ms += monotonic_ms() - exchange.began;
     PQclear(leased);
     buffer_free(&exchange.busy.text);
     arena_free(&exchange.arena);
     return moved;
-}
-
-/* Returns whether it settled or took any calls. */
-static bool deal(struct clerk *clerk, struct account *account)
-{
-    const struct backoff pause = { 20, 1000 };
-    struct subject subject = { account->to.queue->name,
-                               account->to.name,
-                               { 0 } };
-    int64_t began = monotonic_ms();
-    struct error err;
-    int moved;
-
-    do {
-        moved = try_deal(clerk, account, &err);
-    } while (moved < 0 && sqlstate_in(&err, SQLSTATE_RULES_DIFFER)
-             && meet_new_rules(clerk->drainer, account));
-    if (moved < 0) {
-        pool_report(clerk->drainer->pool, &subject, "cannot record calls",
-                    &err);
-        account->rest_until = began + backoff_ms(pause, ++account->failures);
-    }
-    return moved > 0;
 }
 
 /* When to deal next. *busy says whether any call is queued or running. */
@@ -301,27 +248,40 @@ static int64_t next_deal(struct clerk *clerk, struct account *account,
 
     *busy = *busy || calls.queued > 0 || calls.running > 0;
     return max_i64(tempo_next_deal(&calls, account->to.policy),
-                   account->rest_until);
+                   account->share->rest_until);
 }
 
-/* Returns how long to wait. *busy says whether any call is under way. */
+/*
+ * Gives each queue's endpoints a short turn. Returns how long to wait. *busy
+ * says whether any has calls under way, or still waits for its turn.
+ */
 static int64_t run_round(struct clerk *clerk, bool *busy)
 {
+    struct accounts served = TAILQ_HEAD_INITIALIZER(served);
+    struct account *next = TAILQ_FIRST(&clerk->accounts);
     int64_t wait_ms = AGENDA_IDLE_MS;
+    struct account *account;
 
     *busy = false;
-    for (size_t i = 0; i < clerk->count; i++) {
-        struct account *account = clerk->accounts[i];
-
-        if (next_deal(clerk, account, busy) <= monotonic_ms()) {
+    while ((account = next) != NULL) {
+        next = TAILQ_NEXT(account, link);
+        if (account->share->spent_ms < QUEUE_TURN_MS
+            && next_deal(clerk, account, busy) <= monotonic_ms()) {
             /* Only the agenda knows when the next delivery is due. */
             bool moved = deal(clerk, account);
 
             wait_ms = min_i64(wait_ms, moved ? AGENDA_MS_MIN : AGENDA_BUSY_MS);
+            TAILQ_REMOVE(&clerk->accounts, account, link);
+            TAILQ_INSERT_TAIL(&served, account, link);
         }
+    }
+    TAILQ_CONCAT(&clerk->accounts, &served, link);
+    TAILQ_FOREACH (account, &clerk->accounts, link) {
+        account->share->spent_ms = 0;
         wait_ms =
             min_i64(wait_ms, next_deal(clerk, account, busy) - monotonic_ms());
     }
+    *busy = *busy || wait_ms <= 0;
     return wait_ms;
 }
 
@@ -329,10 +289,11 @@ static int64_t run_round(struct clerk *clerk, bool *busy)
 static void wind_down(struct clerk *clerk, uint64_t *heard)
 {
     int64_t deadline = monotonic_ms() + STOP_GRACE_MS;
+    struct account *account;
     bool busy = true;
 
-    for (size_t i = 0; i < clerk->count; i++) {
-        clerk->accounts[i]->active = false;
+    TAILQ_FOREACH (account, &clerk->accounts, link) {
+        account->active = false;
     }
     while (busy && monotonic_ms() < deadline) {
         int64_t wait_ms = run_round(clerk, &busy);
@@ -340,12 +301,16 @@ static void wind_down(struct clerk *clerk, uint64_t *heard)
         bell_wait(&clerk->drainer->endpoint_work, heard, busy ? wait_ms : 0);
     }
     caller_stop(&clerk->caller);
-    for (size_t i = 0; i < clerk->count; i++) {
-        clerk->accounts[i]->rest_until = 0;
+    TAILQ_FOREACH (account, &clerk->accounts, link) {
+        account->share->failures = 0;
     }
-    run_round(clerk, &busy);
-    for (size_t i = 0; i < clerk->count; i++) {
-        calls_free(&clerk->accounts[i]->unsettled, SIZE_MAX);
+    TAILQ_FOREACH (account, &clerk->accounts, link) {
+        if (account->share->failures == 0
+            && next_deal(clerk, account, &busy) < INT64_MAX) {
+            deal(clerk, account);
+        }
+        calls_move_all(&account->unsettled, &account->outlet.finished);
+        calls_free(&account->unsettled);
     }
 }
 
@@ -357,12 +322,13 @@ void endpoints_run(struct worker *worker)
     struct error err;
     bool busy = false;
 
+    TAILQ_INIT(&clerk.accounts);
     if (caller_start(&clerk.caller, bell, &err) != 0) {
         drainer_abort(clerk.drainer, &err);
         return;
     }
     while (worker_runs(worker)) {
-        int64_t wait_ms = clerk.agenda_at + AGENDA_MS_MIN - monotonic_ms();
+        int64_t wait_ms = clerk.agenda_at - monotonic_ms();
 
         if (!busy || wait_ms <= 0) {
             read_agenda(&clerk);

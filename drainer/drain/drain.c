@@ -5,15 +5,16 @@
 
 #include "common/version.h"
 #include "drainer/db/sqlstate.h"
-#include "drainer/deliver/apply.h"
 #include "drainer/deliver/endpoints.h"
+#include "drainer/deliver/functions.h"
 #include "drainer/drain/chores.h"
 #include "drainer/drain/empty.h"
 #include "drainer/drain/prepare.h"
 #include "drainer/jobs/schedules.h"
 #include "drainer/metrics/heartbeat.h"
 #include "drainer/metrics/monitor.h"
-#include "drainer/store/rules.h"
+#include "drainer/schema/rules.h"
+#include "drainer/store/places.h"
 #include "drainer/store/store.h"
 #include "drainer/stream/catalog.h"
 
@@ -38,15 +39,15 @@ static int64_t one(int64_t connections)
     return 1;
 }
 
+static int64_t two(int64_t connections)
+{
+    (void) connections;
+    return 2;
+}
+
 static int64_t three_quarters(int64_t connections)
 {
     return connections * 3 / 4;
-}
-
-/* However long user code takes, the store and the rest keep two. */
-static int64_t all_but_two(int64_t connections)
-{
-    return connections > 2 ? connections - 2 : 1;
 }
 
 static const struct service {
@@ -55,8 +56,11 @@ static const struct service {
     int64_t (*threads)(int64_t connections);
     bool early;
 } services[] = {
-    { "store", store_run, three_quarters, false },
-    { "apply", apply_run, all_but_two, false },
+    { "store", reader_run, three_quarters, false },
+    { "retries", retries_run, two, false },
+    { "outbox", outbox_run, one, false },
+    { "places", places_run, one, false },
+    { "apply", functions_run, functions_threads, false },
     { "endpoints", endpoints_run, one, false },
     { "schedules", schedules_run, one, false },
     { "reaper", reaper_run, one, true },
@@ -146,7 +150,7 @@ static int adopt(struct drainer *drainer, const struct config *config,
     if (db == NULL) {
         return -1;
     }
-    rc = rules_record(db, config, err);
+    rc = rules_record(db, config, !json_equal(config->rules, old->rules), err);
     pool_give(drainer->pool, db);
     return rc;
 }
@@ -164,7 +168,7 @@ static void reload(struct supervisor *self)
         return;
     }
     log_error(NULL, "not reloaded; the old settings stay", &err);
-    self->reload = self->reload || sqlstate_is_transient(&err);
+    self->reload = self->reload || sqlstate_in(&err, TRANSIENT_SQLSTATES);
     config_free(config);
 }
 
@@ -212,9 +216,7 @@ static void supervise(struct supervisor *self, bool until_empty)
     while (
         !bell_wait(&drainer->stop, &heard, until_empty ? EMPTY_POLL_MS : 200)) {
         if (atomic_exchange(&self->reload, false)) {
-            drainer->reloading = true;
             reload(self);
-            drainer->reloading = false;
         }
         if (until_empty) {
             watch_load(drainer, redis, &moving_at);

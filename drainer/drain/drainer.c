@@ -24,6 +24,8 @@ int drainer_init(struct drainer *drainer, const struct config *config,
     outage_init(&drainer->redis_outage, "Redis");
     bell_init(&drainer->apply_work);
     bell_init(&drainer->endpoint_work);
+    bell_init(&drainer->retry_work);
+    bell_init(&drainer->outbox_work);
     bell_init(&drainer->stop);
     drainer->pool = pool_new(config, &drainer->postgres_outage, err);
     return drainer->pool != NULL ? 0 : -1;
@@ -39,6 +41,8 @@ void drainer_stop(struct drainer *drainer)
 {
     drainer->stopping = true;
     bell_ring(&drainer->stop);
+    bell_ring(&drainer->retry_work);
+    bell_ring(&drainer->outbox_work);
     drainer_announce(drainer);
 }
 

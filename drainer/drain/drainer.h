@@ -18,11 +18,12 @@ struct drainer {
     struct outage redis_outage;
     struct bell apply_work;
     struct bell endpoint_work;
+    struct bell retry_work;
+    struct bell outbox_work;
     struct bell stop;
     atomic_bool stopping;
-    atomic_bool reloading;
     atomic_bool ticked;         /* whether the schedules have been looked at */
-    atomic_int batches_in_hand; /* of the store */
+    atomic_int retries_in_hand; /* of the store, which Redis shows as not due */
 
     struct worker *workers;
     size_t worker_count;

@@ -1,7 +1,7 @@
 #include "drainer/drain/empty.h"
 
 #include "drainer/deliver/agenda.h"
-#include "drainer/store/rules.h"
+#include "drainer/store/places.h"
 #include "drainer/stream/catalog.h"
 #include "drainer/stream/stream.h"
 
@@ -11,16 +11,17 @@ static enum load worse(enum load a, enum load b)
 }
 
 static enum load stream_load(struct redis *redis, const char *queue,
-                             struct error *err)
+                             bool has_jobs, struct error *err)
 {
     struct stream stream = { .redis = redis, .queue = queue };
-    struct error why;
     bool busy;
+    bool down;
 
-    if (stream_peek(&stream, &busy, &why, err) != 0) {
+    if (stream_peek(&stream, &busy, &down, err) != 0) {
         return LOAD_STUCK;
     }
-    if (busy && why.message[0] != '\0') {
+    busy = busy || has_jobs;
+    if (busy && down) {
         error_set(err, "queue %s: the store is down", queue);
         error_hint(err, "hookwell status shows why");
         return LOAD_STUCK;
@@ -33,29 +34,52 @@ static enum load store_load(struct drainer *drainer, struct redis *redis,
 {
     const struct config *config = drainer->config;
     enum load load = LOAD_EMPTY;
+    struct array asked = { 0 };
+    struct buffer literal;
     struct strings names;
-    enum gate *gates;
+    PGresult *open;
 
-    if (catalog_queues(redis, config, arena, &names, err) != 0
-        || (gates = rules_gates(drainer->pool, config, names, arena, err))
-               == NULL) {
+    if (catalog_queues(redis, config, arena, &names, err) != 0) {
         return LOAD_STUCK;
     }
-    for (size_t i = 0; i < names.count && load != LOAD_BUSY; i++) {
-        if (gates[i] == GATE_OPEN) {
-            load = worse(load, stream_load(redis, names.items[i], err));
-        }
+    for (size_t i = 0; i < names.count; i++) {
+        array_add(&asked, hw_cstr(names.items[i]));
     }
+    literal = array_finish(&asked);
+    open = pool_query(drainer->pool, &config->default_queue.policy, err,
+                      "SELECT unnest($1::text[]) EXCEPT"
+                      " SELECT name FROM hookwell.queues WHERE paused",
+                      "s", literal.data);
+    buffer_free(&literal);
+    for (int i = 0; i < PQntuples(open) && load != LOAD_BUSY; i++) {
+        load = worse(load, stream_load(redis, db_text(open, i, 0), false, err));
+    }
+    return db_done(open) == 0 ? load : LOAD_STUCK;
+}
+
+static enum load outbox_load(struct drainer *drainer, struct redis *redis,
+                             struct error *err)
+{
+    PGresult *queues =
+        pool_query(drainer->pool, &drainer->config->default_queue.policy, err,
+                   "SELECT hookwell.outbox_queues()", "");
+    enum load load = queues != NULL ? LOAD_EMPTY : LOAD_STUCK;
+
+    for (int i = 0; i < PQntuples(queues); i++) {
+        load =
+            worse(load, stream_load(redis, db_text(queues, i, 0), true, err));
+    }
+    PQclear(queues);
     return load;
 }
 
-static enum load deliver_load(struct drainer *drainer, struct arena *arena,
-                              struct error *err)
+static enum load deliver_load(struct drainer *drainer, bool of_apply,
+                              struct arena *arena, struct error *err)
 {
     enum load load = LOAD_EMPTY;
     struct agenda agenda;
 
-    if (agenda_read(drainer, KIND_ANY, arena, &agenda, err) != 0) {
+    if (agenda_read(drainer, of_apply, arena, &agenda, err) != 0) {
         return LOAD_STUCK;
     }
     for (size_t i = 0; i < agenda.count; i++) {
@@ -73,23 +97,42 @@ static enum load deliver_load(struct drainer *drainer, struct arena *arena,
     return load;
 }
 
+/* Looks in the order that work moves in, so that little slips between. */
+static enum load look(struct drainer *drainer, struct redis *redis,
+                      struct arena *arena, struct error *err)
+{
+    enum load load = store_load(drainer, redis, arena, err);
+
+    if (load == LOAD_BUSY || drainer->retries_in_hand > 0) {
+        return LOAD_BUSY;
+    }
+    if (places_sync(drainer, redis, err) != 0) {
+        return LOAD_STUCK;
+    }
+    load = worse(load, outbox_load(drainer, redis, err));
+    load = worse(load, deliver_load(drainer, true, arena, err));
+    load = worse(load, deliver_load(drainer, false, arena, err));
+    return worse(load, outbox_load(drainer, redis, err));
+}
+
 enum load drainer_load(struct drainer *drainer, struct redis *redis,
                        struct error *err)
 {
     struct arena arena = { 0 };
     enum load load = LOAD_BUSY;
+    uint64_t stored = 0;
+    uint64_t moved = 0;
 
-    /* In the order that work moves in, so that none slips between the looks. */
+    /* Work that went back a stage meanwhile, as a chain does, rang a bell. */
+    bell_wait(&drainer->apply_work, &stored, 0);
+    bell_wait(&drainer->retry_work, &moved, 0);
     if (drainer->ticked) {
-        load = store_load(drainer, redis, &arena, err);
-    }
-    /* A dead letter leaves the stream before its key's line is told. */
-    if (load == LOAD_EMPTY && drainer->batches_in_hand > 0) {
-        load = LOAD_BUSY;
-    }
-    if (load != LOAD_BUSY) {
-        load = worse(load, deliver_load(drainer, &arena, err));
+        load = look(drainer, redis, &arena, err);
     }
     arena_free(&arena);
-    return load;
+    return bell_wait(&drainer->apply_work, &stored, 0)
+                   || (load == LOAD_EMPTY
+                       && bell_wait(&drainer->retry_work, &moved, 0))
+               ? LOAD_BUSY
+               : load;
 }

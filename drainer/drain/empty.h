@@ -13,7 +13,7 @@ enum load {
     LOAD_EMPTY
 };
 
-/* Paused work does not count, nor do queues that this drainer leaves alone. */
+/* Paused work does not count, nor do destinations that it leaves to others. */
 enum load drainer_load(struct drainer *drainer, struct redis *redis,
                        struct error *err);
 

@@ -1,15 +1,15 @@
 #include "drainer/drain/prepare.h"
 
 #include "drainer/db/sqlstate.h"
+#include "drainer/schema/rules.h"
 #include "drainer/schema/schema.h"
-#include "drainer/store/rules.h"
 #include "drainer/stream/catalog.h"
 
 enum progress { READY, POSTGRES_IS_OUT, REDIS_IS_OUT, MISTAKEN };
 
 static enum progress blame_postgres(const struct error *err)
 {
-    return sqlstate_is_transient(err) || sqlstate_in(err, SQLSTATE_TIMEOUT)
+    return sqlstate_in(err, TRANSIENT_SQLSTATES " " SQLSTATE_TIMEOUT)
                ? POSTGRES_IS_OUT
                : MISTAKEN;
 }
@@ -30,7 +30,7 @@ static enum progress try_once(struct drainer *drainer, struct redis *redis,
                        ? MISTAKEN
                        : REDIS_IS_OUT;
     } else if (schema_migrate(db, &config->default_queue.policy, err) != 0
-               || rules_record(db, config, err) != 0) {
+               || rules_record(db, config, false, err) != 0) {
         progress = blame_postgres(err);
     }
     pool_give(drainer->pool, db);

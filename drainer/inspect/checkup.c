@@ -6,8 +6,8 @@
 #include "drainer/inspect/advice.h"
 #include "drainer/inspect/diagnose.h"
 #include "drainer/inspect/survey.h"
+#include "drainer/schema/rules.h"
 #include "drainer/schema/schema.h"
-#include "drainer/store/rules.h"
 #include "drainer/stream/catalog.h"
 
 /* Names to hash, so as to land on every shard of a Cluster. */
@@ -36,51 +36,62 @@ static void check_function(struct servers *servers, const struct queue *queue,
     }
 }
 
-static int check_rules(struct servers *servers, struct findings *out,
-                       struct error *err)
+static void check_rules(const struct config *config, const json_t *recorded,
+                        struct findings *out)
 {
-    const struct config *config = servers->config;
-    PGresult *rows = servers_query(
-        servers, err, "SELECT name, rules FROM hookwell.queues ORDER BY 1", "");
+    struct strings changed = { 0 };
+    const char *name;
+    json_t *rules;
 
-    for (int i = 0; i < PQntuples(rows); i++) {
-        const struct queue *queue = config_queue(config, db_text(rows, i, 0));
-
-        out->subject = arena_string(&out->arena, db_str(rows, i, 0));
-        if (rules_agree(queue, db_str(rows, i, 1))) {
-            continue;
-        }
-        if (queue->name != NULL) {
-            finding(out, LEVEL_NOTE, "rules",
-                    "this file changes its rules, once a drainer reads it");
-        } else {
+    if (config->path != NULL) {
+        changed = rules_differing(config->rules, recorded, &out->arena);
+    }
+    for (size_t i = 0; i < changed.count; i++) {
+        out->subject = changed.items[i];
+        finding(out, LEVEL_NOTE, "rules",
+                "this file's rules differ from the recorded ones, as hookwell "
+                "rules shows");
+    }
+    json_object_foreach (json_object_get(recorded, "queues"), name, rules) {
+        if (json_object_get(rules, "destinations") != NULL
+            && config_queue(config, name)->name == NULL) {
+            out->subject = arena_string(&out->arena, hw_cstr(name));
             finding(out, LEVEL_WARNING, "rules",
-                    "has recorded rules that these settings lack, so a drainer "
-                    "with them would leave it alone");
+                    "has destinations that these settings lack, so a drainer "
+                    "with them would store its events but not deliver them");
             finding_fix(out, "pass the drainers' file with -c");
         }
     }
-    for (size_t i = 0; rows != NULL && i < config->queue_count; i++) {
-        out->subject = config->queues[i].name;
-        if (config->queues[i].apply != NULL) {
-            check_function(servers, &config->queues[i], out);
-        }
-    }
-    return db_done(rows);
 }
 
 static int check_schema(struct servers *servers, struct findings *out,
                         struct error *err)
 {
-    int version = schema_version(servers->db, &servers->policy, err);
+    const struct config *config = servers->config;
+    struct schema_state state;
+    json_t *recorded;
 
-    if (version > SCHEMA_VERSION) {
-        finding(out, LEVEL_PROBLEM, "schema",
-                "the schema is version %d, and this hookwell knows %d", version,
-                SCHEMA_VERSION);
-        finding_fix(out, "upgrade hookwell");
+    if (schema_read(servers->db, &servers->policy, &state, err) != 0) {
+        return -1;
     }
-    return version < 0 ? -1 : check_rules(servers, out, err);
+    if (!schema_is_current(state)) {
+        finding(out, LEVEL_NOTE, "schema",
+                "has an older schema; the first drainer upgrades it, if its "
+                "role may");
+        return 0;
+    }
+    if ((recorded = rules_read(servers->db, &servers->policy, err)) == NULL) {
+        return -1;
+    }
+    check_rules(config, recorded, out);
+    json_decref(recorded);
+    for (size_t i = 0; i < config->queue_count; i++) {
+        out->subject = config->queues[i].name;
+        if (config->queues[i].apply != NULL) {
+            check_function(servers, &config->queues[i], out);
+        }
+    }
+    return 0;
 }
 
 void checkup_postgres(struct servers *servers, struct findings *out)

@@ -2,7 +2,7 @@
 WITH tables AS (
     SELECT c.oid, c.relname, c.relkind FROM pg_class c
     WHERE c.relnamespace = to_regnamespace('hookwell')
-      AND c.relkind IN ('r', 'S'))
+      AND (c.relkind = 'r' OR c.relname IN ('events_seq_seq', 'places')))
 SELECT json_build_object(
     'version', current_setting('server_version'),
     'version_number', current_setting('server_version_num')::integer,

@@ -1,6 +1,8 @@
 #include "drainer/inspect/diagnose.h"
 
 #include "drainer/inspect/survey.h"
+#include "drainer/schema/rules.h"
+#include "drainer/schema/schema.h"
 
 enum {
     LATE_MS = 10000, /* work that has waited this long is behind */
@@ -12,6 +14,7 @@ enum {
 
 struct diagnosis {
     const json_t *survey;
+    const json_t *rules; /* as recorded; NULL if they cannot be read */
     struct findings *out;
     int64_t cap;
     size_t alive;   /* drainers */
@@ -94,6 +97,29 @@ static void judge_memory(struct findings *out, const json_t *shard)
                      "SET maxmemory SIZE");
 }
 
+static void judge_rules(struct diagnosis *it, const json_t *drainer)
+{
+    const json_t *file = json_object_get(drainer, "rules");
+    struct findings *out = it->out;
+    struct strings queues;
+
+    if (it->rules == NULL) {
+        return;
+    }
+    if (fact_int(drainer, "schema") < SCHEMA_VERSION) {
+        finding(out, LEVEL_PROBLEM, "drainer_outdated",
+                "is too old for the schema, and does nothing");
+        finding_fix(out, "upgrade hookwell there, and restart it");
+    } else if (file != NULL
+               && (queues = rules_differing(file, it->rules, &out->arena)).count
+                      > 0) {
+        finding(out, LEVEL_PROBLEM, "rules_differ",
+                "its file's rules have been replaced, for %s%s",
+                queues.items[0], queues.count > 1 ? " and others" : "");
+        finding_fix(out, RULES_DIFFER_FIX);
+    }
+}
+
 static void judge_drainers(struct diagnosis *it)
 {
     struct findings *out = it->out;
@@ -109,6 +135,7 @@ static void judge_drainers(struct diagnosis *it)
             continue;
         }
         it->alive++;
+        judge_rules(it, one);
         if (!has(one, "outage_ms")) {
             it->working++;
         } else if (fact_int(one, "outage_ms")
@@ -176,39 +203,6 @@ static void judge_servers(struct diagnosis *it)
     }
 }
 
-/* Returns whether no drainer that runs will touch the queue. */
-static bool judge_rules(struct diagnosis *it, const json_t *queue)
-{
-    const char *recorded = fact_text(queue, "rules");
-    const char *example = NULL;
-    size_t differing = 0;
-    json_t *one;
-
-    for (size_t i = 0; recorded && (one = fact_at(it->survey, "drainers", i));
-         i++) {
-        const char *own =
-            fact_text(json_object_get(one, "rules"), fact_text(queue, "name"));
-
-        if (fact_is(one, "alive") && strcmp(own ? own : "{}", recorded) != 0) {
-            example = fact_text(one, "name");
-            differing++;
-        }
-    }
-    if (differing == 0) {
-        return false;
-    }
-    finding(it->out, differing == it->alive ? LEVEL_PROBLEM : LEVEL_WARNING,
-            "rules_differ",
-            "left alone by %zu of %s, whose rules differ from the recorded "
-            "ones: %s%s",
-            differing,
-            say_count(it->out, (int64_t) it->alive, 0, "drainer", "drainers"),
-            example, differing > 1 ? " and others" : "");
-    finding_fix(it->out, "give each the current file with -c, and restart it "
-                         "or send SIGHUP");
-    return differing == it->alive;
-}
-
 static const char *say_outlook(struct findings *out, const json_t *queue)
 {
     if (has(queue, "catch_up_ms")) {
@@ -244,7 +238,6 @@ static void judge_pace(struct findings *out, const json_t *queue)
 static void judge_store(struct diagnosis *it, const json_t *queue)
 {
     struct findings *out = it->out;
-    bool left_alone = judge_rules(it, queue);
 
     if (fact_text(queue, "error") != NULL) {
         finding(out, LEVEL_PROBLEM, "queue_unreadable",
@@ -264,7 +257,7 @@ static void judge_store(struct diagnosis *it, const json_t *queue)
         finding_fix(out, "mend that; storing goes on by itself, and no "
                          "attempts are spent meanwhile");
         fact_set_int(out->last, "outage_ms", fact_int(queue, "down_ms"));
-    } else if (it->working > 0 && !left_alone) {
+    } else if (it->working > 0) {
         judge_pace(out, queue);
     }
 }
@@ -290,6 +283,13 @@ static void judge_failures(struct findings *out, const json_t *queue)
                 say_count(out, dead, 0, "dead letter", "dead letters"));
         finding_fix(out, "hookwell dlq list %s", out->subject);
         fact_set_int(out->last, "count", dead);
+    }
+    if (fact_text(queue, "not_pruned") != NULL) {
+        finding(out, LEVEL_WARNING, "not_pruned",
+                "has events older than keep, which Postgres will not delete");
+        finding_error(out, fact_text(queue, "not_pruned"));
+        finding_fix(out, "delete what refers to them, or declare the foreign "
+                         "key ON DELETE CASCADE or SET NULL");
     }
     if (lost + vanished > 0) {
         finding(
@@ -363,6 +363,24 @@ static void judge_queue(struct diagnosis *it, const json_t *queue)
     }
 }
 
+/* Whether a drainer that runs describes the destination as it is recorded. */
+static bool is_served(const struct diagnosis *it, const json_t *to)
+{
+    const char *queue = fact_text(to, "queue");
+    const char *name = fact_text(to, "name");
+    json_t *one;
+
+    for (size_t i = 0; (one = fact_at(it->survey, "drainers", i)); i++) {
+        if (fact_is(one, "alive")
+            && json_equal(rules_of_destination(it->rules, queue, name),
+                          rules_of_destination(json_object_get(one, "rules"),
+                                               queue, name))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void judge_delivering(struct diagnosis *it, const json_t *to)
 {
     struct findings *out = it->out;
@@ -382,6 +400,11 @@ static void judge_delivering(struct diagnosis *it, const json_t *to)
         finding(out, LEVEL_WARNING, "paused",
                 "delivering is paused, with %s waiting", waiting);
         finding_fix(out, "hookwell resume %s", out->subject);
+    } else if (it->alive > 0 && !is_served(it, to)) {
+        finding(out, LEVEL_PROBLEM, "not_served",
+                "is in no running drainer's file, and has %s waiting", waiting);
+        finding_fix(out, "start a drainer with the current file, or send one "
+                         "SIGHUP; hookwell rules shows what is recorded");
     } else if (has(to, "down_ms") && count > 0) {
         finding(out, LEVEL_PROBLEM, "destination_down",
                 "down for %s, with %s waiting",
@@ -414,6 +437,7 @@ static void judge_destination(struct diagnosis *it, const json_t *to)
                 say_count(out, fact_int(to, "retrying"), it->cap, "delivery",
                           "deliveries"));
         finding_error(out, fact_text(to, "last_error"));
+        finding_fix(out, "once it is mended, hookwell retry %s", out->subject);
     }
     if (dead > 0) {
         finding(out, LEVEL_PROBLEM, "dead_deliveries", "%s dead",
@@ -443,6 +467,7 @@ void diagnose(json_t *survey)
     struct findings findings = { 0 };
     struct diagnosis it = {
         .survey = survey,
+        .rules = json_object_get(json_object_get(survey, "postgres"), "rules"),
         .out = &findings,
         .cap = fact_int(json_object_get(survey, "postgres"), "count_max"),
     };

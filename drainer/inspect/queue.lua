@@ -65,6 +65,7 @@ local totals = by_name(redis.call('HGETALL', state))
 local next_retry = redis.call('ZRANGE', retry, 0, 0)[1]
 local readable, notes = pcall(cjson.decode, next_retry
                               and redis.call('HGET', history, next_retry))
+local note = readable and notes[#notes]
 local down_since = unread + pending > 0 and tonumber(totals.down_since)
 local facts = {
     'key', stream,
@@ -73,7 +74,8 @@ local facts = {
     'oldest_ms', oldest_ms,
     'lag_ms', waiting_ms,
     'retrying', redis.call('ZCARD', retry),
-    'retry_error', readable and notes[#notes] and notes[#notes].error or false,
+    'retry_error', note and note.error
+        and (note.id and note.id .. ': ' or '') .. note.error or false,
     'dead', redis.call('XLEN', dead),
     'down_ms', down_since and math.max(now - down_since, 0) or false,
     'down_error', totals.error or false,

@@ -79,6 +79,9 @@ void explain_missing_schema(struct error *err)
         error_set(err, "the database has no hookwell schema");
         error_hint(err, "check DATABASE_URL; if it is right, start hookwell "
                         "drain or run hookwell migrate");
+    } else if (sqlstate_in(err, "42703 42883")) {
+        error_hint(err, "the schema may be older than this hookwell: start a "
+                        "drainer, or run hookwell migrate");
     }
 }
 
@@ -188,4 +191,12 @@ int target_check_destination(struct servers *servers,
     return names.count > 0
                ? guess_hint(&guess, "hookwell status lists them", err)
                : error_hint(err, "start a drainer with a file that names it");
+}
+
+int target_check(struct servers *servers, const struct target *target,
+                 struct error *err)
+{
+    return target->destination != NULL
+               ? target_check_destination(servers, target, err)
+               : target_check_queue(servers, target, err);
 }

@@ -52,4 +52,8 @@ int target_check_queue(struct servers *servers, const struct target *target,
 int target_check_destination(struct servers *servers,
                              const struct target *target, struct error *err);
 
+/* Whichever of those two fits the target. */
+int target_check(struct servers *servers, const struct target *target,
+                 struct error *err);
+
 #endif

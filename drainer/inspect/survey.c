@@ -194,8 +194,7 @@ static void merge_queues(json_t *survey, const json_t *recorded)
 
     for (size_t i = 0; (queue = fact_at(survey, "queues", i)) != NULL; i++) {
         json_object_set(by_name, fact_text(queue, "name"), queue);
-        json_object_update_new(
-            queue, json_pack("{sssb}", "rules", "{}", "paused", false));
+        json_object_set_new(queue, "paused", json_false());
     }
     for (size_t i = 0; (queue = fact_at(recorded, "queues", i)) != NULL; i++) {
         json_t *known = json_object_get(by_name, fact_text(queue, "name"));
@@ -224,6 +223,7 @@ void survey_postgres(json_t *survey, struct db *db, const char *identity,
         return;
     }
     fact_set_int(facts, "count_max", count_max);
+    json_object_set(facts, "rules", json_object_get(recorded, "rules"));
     json_object_set(facts, "locks", json_object_get(recorded, "locks"));
     json_object_set(survey, "destinations",
                     json_object_get(recorded, "destinations"));

@@ -1,6 +1,10 @@
 -- What Postgres knows. It reads no event, so a lock on them does not stop it.
 SELECT json_build_object(
-    'queues', ARRAY(SELECT to_json(q) FROM hookwell.queues q ORDER BY name),
+    'rules', hookwell.recorded_rules(),
+    'queues', ARRAY(
+        SELECT to_json(found) FROM (
+            SELECT name, paused, not_pruned FROM hookwell.queues
+            ORDER BY name) found),
     'destinations', ARRAY(
         SELECT to_json(found) FROM (
             SELECT queue, name, t.name IS NOT NULL AS in_rules,

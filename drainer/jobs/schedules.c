@@ -1,92 +1,51 @@
 #include "drainer/jobs/schedules.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/jobs/cron.h"
-#include "drainer/store/insert.h"
-#include "drainer/store/rules.h"
+#include "drainer/schema/rules.h"
 
 enum {
-    MISSED_AFTER_MS = 60000,
     VISIT_MS_MAX = 60000, /* Postgres's clock may be set meanwhile */
     POLL_MS = 500,        /* the settings may be reloaded */
 };
 
-/* Times are by Postgres's clock, which all drainers share. */
-struct visit {
-    const struct schedule *schedule;
+/*
+ * Queues the latest tick by Postgres's clock, which all drainers share. Returns
+ * when the next is due by the monotonic clock, or -1.
+ */
+static int64_t tick(struct pool *pool, const struct config *config,
+                    const struct schedule *schedule, struct error *err)
+{
+    const struct policy *policy = &config->default_queue.policy;
+    PGresult *result = pool_query(
+        pool, policy, err, "SELECT hookwell.epoch_ms(clock_timestamp())", "");
+    int64_t read_at = monotonic_ms();
     struct cron cron;
     int64_t now_ms;
-    int64_t tick_ms;  /* the latest */
-    int64_t ahead_ms; /* of the monotonic clock, at least */
-};
+    char *rules;
 
-static int insert_tick(struct insertion *in, const struct visit *visit,
-                       struct error *err)
-{
-    const struct schedule *schedule = visit->schedule;
-    int64_t tick_ms = visit->tick_ms;
-    struct hw_entry entry = { 0 };
-    struct hw_str *fields = entry.fields;
-    char time[TIMESTAMP_SIZE];
-    struct event event;
-
-    /* Ticks are whole minutes, so the fraction is left out. */
-    fields[HW_FIELD_ID] = hw_cstr(arena_printf(
-        in->arena, "%s:%.19sZ", schedule->name, timestamp_text(tick_ms, time)));
-    fields[HW_FIELD_TYPE] = hw_cstr(schedule->type);
-    fields[HW_FIELD_HEADERS] =
-        hw_cstr("{\"content-type\":\"" HW_JSON_TYPE "\"}");
-    fields[HW_FIELD_JOB] =
-        hw_cstr(arena_printf(in->arena, "{\"at\":%" PRId64 "}", tick_ms));
-    fields[HW_FIELD_BODY] = hw_cstr(schedule->payload);
-    event_read(&event, &entry, fields[HW_FIELD_ID], in->queue, in->arena, err);
-    event.received_us = visit->now_ms * 1000;
-    return insert_events(in, &event, 1, err);
-}
-
-static int read_clock(struct db *db, struct visit *visit, struct error *err)
-{
-    PGresult *now;
-
-    db_send(db, "SELECT hookwell.epoch_ms(clock_timestamp())", "");
-    now = db_wait(db, err);
-    if (now != NULL) {
-        visit->now_ms = db_int(now, 0, 0);
-        visit->ahead_ms = visit->now_ms - monotonic_ms();
-        visit->tick_ms =
-            cron_last(&visit->cron, visit->schedule->timezone, visit->now_ms);
-    }
-    return db_done(now);
-}
-
-static int tick(struct insertion *in, struct visit *visit, struct error *err)
-{
-    PGresult *ours;
-    bool owed;
-
-    db_begin(in->db, &in->queue->policy);
-    insert_enter(in);
-    if (read_clock(in->db, visit, err) != 0) {
+    if (result == NULL) {
         return -1;
     }
-    db_send(in->db, "SELECT hookwell.tick($1, $2, to_timestamp($3 / 1e3))",
-            "ssi", in->name, visit->schedule->name, visit->tick_ms);
-    ours = db_wait(in->db, err);
-    if (ours == NULL) {
+    now_ms = db_int(result, 0, 0);
+    PQclear(result);
+    cron_parse(schedule->cron, &cron, err);
+    rules = json_dumps(rules_of_schedule(config->rules, schedule), 0);
+    result =
+        pool_query(pool, policy, err,
+                   "SELECT hookwell.tick($1, $2, $3, to_timestamp($4 / 1e3))",
+                   "sssi", schedule->queue, schedule->name, rules,
+                   cron_last(&cron, schedule->timezone, now_ms));
+    free(rules);
+    if (db_done(result) != 0) {
         return -1;
     }
-    owed = db_int(ours, 0, 0)
-           && (visit->schedule->missed == MISSED_ONCE
-               || visit->now_ms - visit->tick_ms < MISSED_AFTER_MS);
-    PQclear(ours);
-    if (owed && insert_tick(in, visit, err) != 0) {
-        return -1;
-    }
-    return db_done(db_commit(in->db, err));
+    return read_at
+           + min_i64(cron_next(&cron, schedule->timezone, now_ms) - now_ms,
+                     VISIT_MS_MAX);
 }
 
 /* Returns when to look at the schedule again, by the monotonic clock. */
@@ -94,30 +53,17 @@ static int64_t serve(struct drainer *drainer, const struct config *config,
                      const struct schedule *schedule)
 {
     struct subject subject = { .queue = schedule->queue };
-    struct visit visit = { .schedule = schedule };
-    struct arena arena = { 0 };
-    struct insertion in = { .name = schedule->queue,
-                            .queue = config_queue(config, schedule->queue),
-                            .arena = &arena,
-                            .pausable = true };
     struct error err;
-    int rc = -1;
+    int64_t next_at = tick(drainer->pool, config, schedule, &err);
 
-    cron_parse(schedule->cron, &visit.cron, &err);
-    in.db = pool_take(drainer->pool, &err);
-    if (in.db != NULL) {
-        rc = tick(&in, &visit, &err);
-        pool_give(drainer->pool, in.db);
-    }
-    arena_free(&arena);
-    if (rc == 0) {
-        drainer_announce(drainer);
-        return min_i64(cron_next(&visit.cron, schedule->timezone, visit.now_ms),
-                       visit.now_ms + VISIT_MS_MAX)
-               - visit.ahead_ms;
+    if (next_at >= 0) {
+        bell_ring(&drainer->outbox_work);
+        return next_at;
     }
     if (sqlstate_in(&err, SQLSTATE_RULES_DIFFER)) {
-        log_line(LOG_WARNING, &subject, "schedule %s is " LEFT_ALONE,
+        log_line(LOG_WARNING, &subject,
+                 "schedule %s is left alone, as the recorded rules differ from "
+                 "this drainer's: " RULES_DIFFER_FIX,
                  schedule->name);
     } else if (!sqlstate_in(&err, SQLSTATE_PAUSED)) {
         pool_report(drainer->pool, &subject, "cannot queue a schedule's tick",

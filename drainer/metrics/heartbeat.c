@@ -5,27 +5,24 @@
 #include "drainer/db/sqlstate.h"
 #include "drainer/inspect/survey.h"
 #include "drainer/metrics/health.h"
-#include "drainer/store/rules.h"
+#include "drainer/schema/schema.h"
 #include "drainer/stream/catalog.h"
 
 extern const char metrics_heartbeat_lua[];
 
-/* Its rules, so that a reader can tell which queues it leaves alone. */
-static json_t *describe(struct drainer *drainer, int64_t started_ms,
-                        struct arena *arena)
+/* With its file's rules, so that a reader can tell if they are current. */
+static json_t *describe(struct drainer *drainer, int64_t started_ms)
 {
     const struct config *config = drainer->config;
-    json_t *said = json_pack("{sss{}}", "version", HW_VERSION, "rules");
+    json_t *said =
+        json_pack("{sssisO*}", "version", HW_VERSION, "schema", SCHEMA_VERSION,
+                  "rules", config->path != NULL ? config->rules : NULL);
     struct error err;
     int64_t since_ms = outage_since(&drainer->postgres_outage, &err);
 
     fact_set_int(said, "uptime_ms", monotonic_ms() - started_ms);
     fact_set_text(said, "wedged",
                   hw_cstr(health_wedged(drainer, monotonic_ms())));
-    for (size_t i = 0; i < config->queue_count; i++) {
-        fact_set_text(json_object_get(said, "rules"), config->queues[i].name,
-                      hw_cstr(rules_text(&config->queues[i], arena)));
-    }
     if (since_ms != 0) {
         err = sqlstate_discreet(&err);
         fact_set_int(said, "outage_ms", max_i64(wall_ms() - since_ms, 0));
@@ -40,7 +37,7 @@ static int beat(struct drainer *drainer, struct redis *redis,
 {
     struct request request = { 0 };
     struct arena arena = { 0 };
-    json_t *said = describe(drainer, started_ms, &arena);
+    json_t *said = describe(drainer, started_ms);
 
     request_script(&request, metrics_heartbeat_lua, 1);
     request_key(&request, redis, NULL, "drainers");

@@ -1,13 +1,11 @@
 #include "drainer/recover/dead.h"
 
-#include <stdlib.h>
-
-#include "common/digest.h"
 #include "drainer/cli/output.h"
 #include "drainer/recover/reroute.h"
+#include "drainer/stream/catalog.h"
 #include "drainer/stream/script.h"
 
-extern const char recover_retry_lua[], recover_enlist_lua[];
+extern const char recover_retry_lua[];
 
 struct walk {
     struct graveyard *yard;
@@ -15,10 +13,6 @@ struct walk {
     void *owner;
     struct progress progress;
     int64_t seen;
-
-    /* A fingerprint of each letter's id, if any place is reserved. */
-    bool has_reserved;
-    struct buffer letters;
 };
 
 int dead_open(struct graveyard *yard, struct servers *servers,
@@ -42,7 +36,8 @@ int dead_open(struct graveyard *yard, struct servers *servers,
     row = servers_query(servers, err,
                         "SELECT to_json(now()) #>> '{}', count(*)"
                         " FROM hookwell.deliveries"
-                        " WHERE queue = $1 AND state = 'dead' AND $2",
+                        " WHERE queue = $1 AND state = 'dead'"
+                        " AND NOT reserved AND $2",
                         "sb", filter->target.queue, filter->ids == NULL);
     if (row == NULL) {
         yard->gap = *err;
@@ -60,69 +55,22 @@ int dead_open(struct graveyard *yard, struct servers *servers,
     return db_done(row);
 }
 
-static uint64_t fingerprint(struct hw_str id)
-{
-    struct hw_digest digest = hw_sha256(id);
-    uint64_t start;
-
-    memcpy(&start, digest.bytes, sizeof(start));
-    return start;
-}
-
-static int by_value(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(uint64_t));
-}
-
-static int pass_on(struct walk *walk, struct records page, struct error *err)
-{
-    progress_update(&walk->progress, walk->seen);
-    filter_apply(walk->yard->filter, &page);
-    return page.count > 0 ? walk->visit(walk->owner, page, err) : 0;
-}
-
-static int visit_letters(void *owner, struct records page, struct error *err)
+static int visit_page(void *owner, struct records page, struct error *err)
 {
     struct walk *walk = owner;
 
-    for (size_t i = 0; walk->has_reserved && i < page.count; i++) {
-        uint64_t mark = fingerprint(page.items[i].id);
-
-        buffer_append(&walk->letters, &mark, sizeof(mark));
-    }
     walk->seen += (int64_t) page.count;
-    return pass_on(walk, page, err);
-}
-
-/* A reserved place is its dead letter's shadow, not a second dead event. */
-static bool is_shadow(const struct walk *walk, const struct record *record)
-{
-    uint64_t mark;
-
-    if (record->standing != STANDING_RESERVED) {
-        return false;
-    }
-    mark = fingerprint(record->id);
-    return !walk->yard->has_redis
-           || bsearch(&mark, buffer_str(&walk->letters).data,
-                      walk->letters.len / sizeof(mark), sizeof(mark), by_value);
+    progress_update(&walk->progress, walk->seen);
+    filter_apply(walk->yard->filter, &page);
+    return page.count > 0 ? walk->visit(walk->owner, page, err) : 0;
 }
 
 static int visit_rows(struct walk *walk, const PGresult *rows,
                       struct error *err)
 {
     struct arena arena = { 0 };
-    struct records all = records_of_rows(rows, &arena);
-    struct records page = { all.items, 0 };
-    int rc;
+    int rc = visit_page(walk, records_of_rows(rows, &arena), err);
 
-    for (size_t i = 0; i < all.count; i++) {
-        if (!is_shadow(walk, &all.items[i])) {
-            page.items[page.count++] = all.items[i];
-        }
-    }
-    walk->seen += (int64_t) all.count;
-    rc = pass_on(walk, page, err);
     arena_free(&arena);
     return rc;
 }
@@ -155,17 +103,6 @@ static int walk_deliveries(struct walk *walk, struct error *err)
     return rc;
 }
 
-static int look_for_reserved(struct walk *walk, struct error *err)
-{
-    PGresult *row = servers_query(
-        walk->yard->servers, err,
-        "SELECT FROM hookwell.deliveries WHERE queue = $1 AND reserved LIMIT 1",
-        "s", walk->yard->filter->target.queue);
-
-    walk->has_reserved = PQntuples(row) > 0;
-    return db_done(row);
-}
-
 int dead_walk(struct graveyard *yard, const char *what, record_visitor *visit,
               void *owner, struct error *err)
 {
@@ -175,21 +112,16 @@ int dead_walk(struct graveyard *yard, const char *what, record_visitor *visit,
         .owner = owner,
         .progress = progress_start(what, what != NULL ? yard->size : 0),
     };
-    int rc = yard->has_postgres ? look_for_reserved(&walk, err) : 0;
+    int rc = 0;
 
-    if (rc == 0 && yard->has_redis) {
-        rc = entries_walk(yard->servers->redis, &yard->letters, visit_letters,
+    if (yard->has_redis) {
+        rc = entries_walk(yard->servers->redis, &yard->letters, visit_page,
                           &walk, err);
-    }
-    if (walk.letters.len > 0) {
-        qsort(walk.letters.data, walk.letters.len / sizeof(uint64_t),
-              sizeof(uint64_t), by_value);
     }
     if (rc == 0 && yard->has_postgres) {
         rc = walk_deliveries(&walk, err);
     }
     progress_end(&walk.progress);
-    buffer_free(&walk.letters);
     return rc;
 }
 
@@ -221,40 +153,14 @@ int dead_with_contents(struct graveyard *yard, struct records page,
     return rc;
 }
 
-/* Ends the request with each letter's entry id, and counts its answer. */
-static int call_on_letters(struct redis *redis, struct request *request,
-                           struct records letters, int64_t *done,
-                           struct error *err)
+/* Adds the answer to *done. */
+static int call_and_count(struct redis *redis, struct request *request,
+                          int64_t *done, struct error *err)
 {
-    redisReply *reply;
+    redisReply *reply = redis_call(redis, request, err);
 
-    for (size_t i = 0; i < letters.count; i++) {
-        request_str(request, letters.items[i].bookmark);
-    }
-    if ((reply = redis_call(redis, request, err)) == NULL) {
-        return -1;
-    }
     *done += reply_int(reply);
-    freeReplyObject(reply);
-    return 0;
-}
-
-/*
- * Runs `sql` on the places reserved for these letters. It comes before the
- * change in Redis: cut short in between, the letters are still there.
- */
-static int change_places(struct graveyard *yard, const char *sql,
-                         struct records letters, struct error *err)
-{
-    struct db *db = servers_begin(yard->servers, err);
-    struct array ids;
-
-    if (db == NULL) {
-        return -1;
-    }
-    ids = records_ids(letters);
-    db_send(db, sql, "sa", yard->filter->target.queue, &ids);
-    return db_done(db_commit(db, err));
+    return reply_done(reply);
 }
 
 static int retry_letters(struct graveyard *yard, struct records letters,
@@ -264,26 +170,20 @@ static int retry_letters(struct graveyard *yard, struct records letters,
     const char *queue = yard->filter->target.queue;
     struct request request = { 0 };
 
-    if (yard->has_postgres
-        && change_places(yard, "SELECT hookwell.reserve_again($1, $2)", letters,
-                         err)
-               != 0) {
-        return -1;
-    }
-    request_script(&request, recover_enlist_lua, 1);
-    request_key(&request, redis, NULL, "queues");
-    request_str(&request, hw_cstr(queue));
-    if (reply_done(redis_call(redis, &request, err)) != 0) {
+    if (catalog_enlist(redis, queue, err) != 0) {
         return -1;
     }
     stream_script(&request, redis, queue, recover_retry_lua);
-    return call_on_letters(redis, &request, letters, done, err);
+    for (size_t i = 0; i < letters.count; i++) {
+        request_str(&request, letters.items[i].id);
+        request_str(&request, letters.items[i].bookmark);
+    }
+    return call_and_count(redis, &request, done, err);
 }
 
 bool dead_can_retry(const struct record *record)
 {
-    return record->standing != STANDING_RESERVED
-           && record->standing != STANDING_ORPHAN;
+    return record->standing != STANDING_ORPHAN;
 }
 
 int dead_retry(struct graveyard *yard, struct records page, int64_t *done,
@@ -317,13 +217,12 @@ static int drop_letters(struct graveyard *yard, struct records letters,
     const char *queue = yard->filter->target.queue;
     struct request request = { 0 };
 
-    if (change_places(yard, "SELECT hookwell.unreserve($1, $2)", letters, err)
-        != 0) {
-        return error_prefix(err, "cannot release the letters' keys");
-    }
     request_words(&request, "XDEL");
     request_key(&request, redis, queue, DEAD_SUFFIX);
-    return call_on_letters(redis, &request, letters, done, err);
+    for (size_t i = 0; i < letters.count; i++) {
+        request_str(&request, letters.items[i].bookmark);
+    }
+    return call_and_count(redis, &request, done, err);
 }
 
 int dead_drop(struct graveyard *yard, struct records page, int64_t *done,

@@ -43,7 +43,7 @@ int dead_retry(struct graveyard *yard, struct records page, int64_t *done,
 int dead_drop(struct graveyard *yard, struct records page, int64_t *done,
               struct error *err);
 
-/* Whether a retry has an event to send, and somewhere to send it. */
+/* Whether a retry has somewhere to send it. */
 bool dead_can_retry(const struct record *record);
 
 #endif

@@ -3,9 +3,6 @@
 #include <stdio.h>
 
 #include "common/id.h"
-#include "drainer/base/number.h"
-
-enum { PAGE_ENTRIES_MAX = 1000, PAGE_BYTES = 2 * 1024 * 1024 };
 
 int entries_measure(struct redis *redis, struct extent *extent,
                     struct error *err)
@@ -36,9 +33,9 @@ int entries_measure(struct redis *redis, struct extent *extent,
 }
 
 static struct record record_of(const struct extent *extent,
-                               const struct entry *entry,
-                               const redisReply *fields, struct arena *arena)
+                               const struct entry *entry, struct arena *arena)
 {
+    const redisReply *fields = entry->reply;
     const struct hw_str *own = entry->content.fields;
     struct hw_pool pool = arena_pool(arena);
     bool dead = strcmp(extent->suffix, DEAD_SUFFIX) == 0;
@@ -60,65 +57,28 @@ static struct record record_of(const struct extent *extent,
     };
 }
 
-static redisReply *read_page(struct redis *redis, const struct extent *extent,
-                             const char *from, int64_t count, struct error *err)
+struct walk {
+    const struct extent *extent;
+    record_visitor *visit;
+    void *owner;
+};
+
+static int visit_page(void *owner, const struct page *page, struct arena *arena,
+                      struct error *err)
 {
-    struct request request = { .reply_bytes_max =
-                                   count > 1 ? 2 * PAGE_BYTES : 0 };
+    const struct walk *walk = owner;
+    struct record *records = arena_calloc(arena, page->count, sizeof(*records));
 
-    request_words(&request, "XRANGE");
-    request_key(&request, redis, extent->queue, extent->suffix);
-    request_str(&request, hw_cstr(from));
-    request_str(&request, hw_cstr(extent->last));
-    request_words(&request, "COUNT");
-    request_int(&request, count);
-    return redis_call(redis, &request, err);
-}
-
-/* As many as are likely to fit, growing by steps in case they will not. */
-static int64_t next_count(const struct page *page)
-{
-    int64_t sent = (int64_t) page->sent;
-    int64_t fitting = PAGE_BYTES * sent / ((int64_t) page->bytes + 1);
-
-    return page->count == 0
-               ? 1
-               : max_i64(1,
-                         min_i64(min_i64(4 * sent, PAGE_ENTRIES_MAX), fitting));
+    for (size_t i = 0; i < page->count; i++) {
+        records[i] = record_of(walk->extent, &page->entries[i], arena);
+    }
+    return walk->visit(walk->owner, (struct records){ records, page->count },
+                       err);
 }
 
 int entries_walk(struct redis *redis, const struct extent *extent,
                  record_visitor *visit, void *owner, struct error *err)
 {
-    char from[ENTRY_ID_MAX + 1] = "-";
-    int64_t count = 1;
-    bool more = true;
-    int rc = 0;
-
-    while (more && rc == 0) {
-        redisReply *reply = read_page(redis, extent, from, count, err);
-        struct arena arena = { 0 };
-        struct record *records;
-        struct page page;
-
-        if (reply == NULL) {
-            return -1;
-        }
-        page = page_read(reply, &arena);
-        records = arena_calloc(&arena, page.count + 1, sizeof(*records));
-        for (size_t i = 0; i < page.count; i++) {
-            records[i] = record_of(extent, &page.entries[i],
-                                   reply->element[i]->element[1], &arena);
-        }
-        if (page.count > 0) {
-            snprintf(from, sizeof(from), "(%s",
-                     page.entries[page.count - 1].id.data);
-            rc = visit(owner, (struct records){ records, page.count }, err);
-        }
-        more = page.sent > 0 && strcmp(from + 1, extent->last) != 0;
-        count = next_count(&page);
-        arena_free(&arena);
-        freeReplyObject(reply);
-    }
-    return rc;
+    return pages_walk(redis, extent, visit_page,
+                      &(struct walk){ extent, visit, owner }, err);
 }

@@ -5,11 +5,10 @@
 #include "common/id.h"
 
 static const char *const standings[] = {
-    [STANDING_DEAD] = "dead",           [STANDING_RESERVED] = "reserved",
-    [STANDING_UNROUTED] = "unrouted",   [STANDING_ORPHAN] = "orphan",
-    [STANDING_WAITING] = "waiting",     [STANDING_DONE] = "done",
-    [STANDING_CANCELLED] = "cancelled", [STANDING_MISSING] = "missing",
-    [STANDING_UNWANTED] = "unwanted",
+    [STANDING_DEAD] = "dead",       [STANDING_UNROUTED] = "unrouted",
+    [STANDING_ORPHAN] = "orphan",   [STANDING_WAITING] = "waiting",
+    [STANDING_DONE] = "done",       [STANDING_CANCELLED] = "cancelled",
+    [STANDING_MISSING] = "missing", [STANDING_UNWANTED] = "unwanted",
 };
 
 static enum standing standing_of(struct hw_str name)

@@ -9,7 +9,6 @@
 enum standing {
     STANDING_ENTRY,    /* in a stream, live or dead */
     STANDING_DEAD,     /* the rest are deliveries */
-    STANDING_RESERVED, /* dead, for an event that was never stored */
     STANDING_UNROUTED, /* dead, as no destination took the job */
     STANDING_ORPHAN,   /* dead, to a destination that is not in the rules */
     STANDING_WAITING,

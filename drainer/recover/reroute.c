@@ -1,7 +1,6 @@
 #include "drainer/recover/reroute.h"
 
 #include "drainer/store/event.h"
-#include "drainer/store/rules.h"
 
 static int commit_count(struct db *db, int64_t *done, struct error *err)
 {
@@ -28,40 +27,11 @@ int change_deliveries(struct servers *servers, const char *sql,
     return commit_count(db, done, err);
 }
 
-static struct selector_setting setting_of(const char *text, struct arena *arena)
-{
-    struct hw_pool pool = arena_pool(arena);
-    struct hw_selectors list = { 0 };
-    struct hw_error ignored; /* they were checked before they were recorded */
-
-    if (text != NULL) {
-        text = arena_string(arena, hw_cstr(text));
-        hw_selectors_parse(&list, hw_cstr(text), &pool, &ignored);
-    }
-    return (struct selector_setting){ text, list.items, list.count };
-}
-
-/* As much of a queue's settings as event_read() needs. */
-static struct queue queue_of(const json_t *rules, struct arena *arena)
-{
-    struct queue queue = {
-        .key = setting_of(fact_text(rules, "key"), arena),
-        .version = setting_of(fact_text(rules, "version"), arena),
-        .policy.payload =
-            json_object_get(json_object_get(rules, "destinations"), APPLY),
-    };
-    json_t *pattern;
-
-    for (size_t i = 0; (pattern = fact_at(rules, "rank", i)) != NULL; i++) {
-        strings_add(&queue.rank, arena, hw_cstr(json_string_value(pattern)));
-    }
-    return queue;
-}
-
 /* `contents` has a row for each of the events. */
 static void send_backfill(struct db *db, const char *name,
-                          const struct queue *queue, struct records events,
-                          const PGresult *contents, struct arena *arena)
+                          const struct store_rules *rules,
+                          struct records events, const PGresult *contents,
+                          struct arena *arena)
 {
     struct array ids = records_ids(events);
     struct array keys = { 0 };
@@ -79,7 +49,7 @@ static void send_backfill(struct db *db, const char *name,
         } };
         struct event event;
 
-        event_read(&event, &entry, events.items[i].id, queue, arena, &deleted);
+        event_read(&event, &entry, events.items[i].id, rules, arena, &deleted);
         array_add(&keys, event.key);
         array_add(&versions, event.version);
         array_add_int(&ranks, event.rank);
@@ -96,20 +66,17 @@ static int reroute_some(struct db *db, struct target target,
                         struct arena *arena, struct error *err)
 {
     struct array ids;
-    struct queue queue;
+    struct store_rules rules;
     PGresult *contents;
-    json_t *rules;
+    PGresult *recorded;
 
     db_send(db, "SELECT hookwell.lock_queue($1, true)", "s", target.queue);
-    db_send(db,
-            "SELECT coalesce(max(rules), '{}') FROM hookwell.queues"
-            " WHERE name = $1",
-            "s", target.queue);
-    if ((rules = facts_of_result(db_wait(db, err))) == NULL) {
+    db_send(db, "SELECT hookwell.store_rules($1)", "s", target.queue);
+    if ((recorded = db_wait(db, err)) == NULL) {
         return -1;
     }
-    queue = queue_of(rules, arena);
-    json_decref(rules);
+    rules = store_rules_parse(db_str(recorded, 0, 0), arena);
+    PQclear(recorded);
 
     ids = records_ids(*events);
     db_send(db, "SELECT * FROM hookwell.contents($1, $2)", "sa", target.queue,
@@ -118,7 +85,7 @@ static int reroute_some(struct db *db, struct target target,
         return -1;
     }
     events->count = (size_t) PQntuples(contents);
-    send_backfill(db, target.queue, &queue, *events, contents, arena);
+    send_backfill(db, target.queue, &rules, *events, contents, arena);
     PQclear(contents);
 
     ids = records_ids(*events);

@@ -1,10 +1,12 @@
--- Moves these dead letters back to the stream, as they first came; `entry`
--- stays to say when that was. The copy is written first: a script that fails is
--- not rolled back.
+-- Moves dead letters back to the stream, as they first came; `entry` stays to
+-- say when that was. Each is given by its event's id, then its own. The copy is
+-- written first: a script that fails is not rolled back.
 local added = { attempts = true, error = true, history = true }
 local moved = 0
-for _, id in ipairs(ARGV) do
-    local letter = redis.call('XRANGE', dead, id, id)[1]
+local has_places = redis.call('EXISTS', places) == 1
+for n = 1, #ARGV, 2 do
+    local event, id = ARGV[n], ARGV[n + 1]
+    local letter = read(dead, id)
     if letter then
         local fields = {}
         for i = 1, #letter[2], 2 do
@@ -13,7 +15,10 @@ for _, id in ipairs(ARGV) do
                 fields[#fields + 1] = letter[2][i + 1]
             end
         end
-        redis.call('XADD', stream, '*', unpack(fields))
+        local entry = redis.call('XADD', stream, '*', unpack(fields))
+        if has_places and redis.call('HGET', places, event) then
+            redis.call('HSET', places, event, entry)
+        end
         moved = moved + redis.call('XDEL', dead, id)
     end
 end

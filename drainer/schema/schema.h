@@ -1,18 +1,31 @@
-/* The hookwell schema and its migrations. */
+/*
+ * The hookwell schema. Its tables change by the numbered files in migrations/,
+ * which never change once released. The files in functions/ are applied again
+ * whenever one of them has changed. A function whose parameters or result
+ * change must first be dropped by a migration.
+ */
 
 #ifndef SCHEMA_SCHEMA_H
 #define SCHEMA_SCHEMA_H
 
 #include "drainer/db/db.h"
 
-enum { SCHEMA_VERSION = 1 };
+enum { SCHEMA_VERSION = 2 };
 
-/* The database's version, 0 if it has no schema, or -1. */
-int schema_version(struct db *db, const struct policy *policy,
-                   struct error *err);
+/* What a database has. */
+struct schema_state {
+    int version;        /* 0 if it has no schema */
+    bool has_functions; /* ours, or those of a later release */
+};
 
-/* The SQL that leads from a version to ours. */
-void schema_script(int from, struct buffer *sql);
+bool schema_is_current(struct schema_state state);
+
+/* Fails for a version that is newer than ours. */
+int schema_read(struct db *db, const struct policy *policy,
+                struct schema_state *state, struct error *err);
+
+/* The SQL that leads from there to our schema; nothing if it is current. */
+void schema_script(struct schema_state from, struct buffer *sql);
 
 /* Brings the schema up to date, however many do so at once. */
 int schema_migrate(struct db *db, const struct policy *policy,

@@ -1,162 +1,110 @@
 #include "drainer/store/batch.h"
 
+#include <stdio.h>
+
 #include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/store/insert.h"
-#include "drainer/store/isolate.h"
-#include "drainer/store/rules.h"
-#include "drainer/store/worksheet.h"
+#include "drainer/stream/catalog.h"
 
-enum {
-    TURN_POLL_MS = 2,
-    TURN_PATIENCE_MS = 250,
-    RESERVE_MARGIN_MS = 24 * 3600 * 1000, /* for outages between two tries */
-    QUIET_FAILURES = 3,
-};
+enum { TURN_POLL_MS = 2, QUIET_FAILURES = 3 };
 
+extern const char stream_turn_lua[], stream_add_lua[];
+
+/* What is left of a page. Each entry has the event at the same index. */
 struct batch {
-    struct drainer *drainer;
+    struct worker *worker;
     struct lane *lane;
-    struct worksheet sheet;
+    struct page *page;
+    struct arena *arena;
+    struct event *events;
+    const struct error **flaws; /* why one can never be a row, or NULL */
+    bool stopped;
 };
 
-static struct subject subject_of(const struct batch *batch, struct hw_str id)
+static void read_events(struct batch *batch)
 {
-    return (struct subject){ .queue = batch->lane->name, .id = id };
+    const struct page *page = batch->page;
+    struct error why;
+
+    batch->events =
+        arena_calloc(batch->arena, page->count, sizeof(struct event));
+    batch->flaws =
+        arena_calloc(batch->arena, page->count, sizeof(struct error *));
+    for (size_t i = 0; i < page->count; i++) {
+        const struct entry *entry = &page->entries[i];
+
+        if (event_read(&batch->events[i], &entry->content, entry->id,
+                       &batch->lane->rules, batch->arena, &why)
+            != 0) {
+            batch->flaws[i] = memcpy(arena_alloc(batch->arena, sizeof(why)),
+                                     &why, sizeof(why));
+        }
+        batch->events[i].received_us = entry_received_us(entry);
+        batch->events[i].position = entry->position;
+    }
+}
+
+static void advance(struct batch *batch, size_t count)
+{
+    batch->page->entries += count;
+    batch->page->count -= count;
+    batch->events += count;
+    batch->flaws += count;
 }
 
 /*
- * Waits until every earlier entry is stored. One that stays pending for too
- * long is taken over: storing it twice is harmless, passing it is not.
+ * On a keyed queue, waits a moment for every earlier entry to be stored. Those
+ * that make no progress are taken over: storing them twice is harmless, and
+ * passing them is not.
  */
-static int await_turn(struct worker *worker, struct lane *lane,
-                      const struct page *page, enum turn *turn,
-                      struct error *err)
+static int await_turn(struct batch *batch, struct error *err)
 {
-    int64_t patience_ms = max_i64(TURN_PATIENCE_MS, 3 * lane->batch_ms);
-    char blocker[ENTRY_ID_MAX] = "";
-    char before[ENTRY_ID_MAX] = "";
-    int64_t since = monotonic_ms();
+    const struct page *page = batch->page;
+    struct lane *lane = batch->lane;
+    int64_t patience_ms = BATCH_MS + 2 * lane_timeout_ms(lane, 0);
+    int64_t deadline = monotonic_ms() + BATCH_MS;
 
-    for (;;) {
-        if (stream_turn(&lane->stream, page,
-                        monotonic_ms() - since > patience_ms, turn, blocker,
-                        err)
-            != 0) {
+    for (;; worker_pause(batch->worker, TURN_POLL_MS)) {
+        struct request request = stream_request(&lane->stream, stream_turn_lua);
+        int64_t now = monotonic_ms();
+        redisReply *reply;
+
+        request_str(&request, hw_cstr(lane->stream.consumer));
+        request_str(&request, page->entries[0].id);
+        request_str(&request, page->entries[page->count - 1].id);
+        request_int(&request, (int64_t) page->count);
+        request_int(&request,
+                    lane->blocker[0] && now - lane->blocked_at > patience_ms);
+        request_int(&request, lane->isolation.size > 0);
+        if ((reply = redis_call(lane->stream.redis, &request, err)) == NULL) {
             return -1;
         }
-        if (*turn != TURN_LATER) {
+        batch->stopped = reply->type != REDIS_REPLY_NIL;
+        if (!batch->stopped || hw_str_is(reply_str(reply), "again")) {
+            lane->blocker[0] = '\0';
+        } else if (!hw_str_is(reply_str(reply), lane->blocker)) {
+            snprintf(lane->blocker, sizeof(lane->blocker), "%s", reply->str);
+            lane->blocked_at = now;
+        }
+        freeReplyObject(reply);
+        if (lane->blocker[0] == '\0' || now > deadline) {
             return 0;
         }
-        if (strcmp(blocker, before) != 0) {
-            memcpy(before, blocker, sizeof(before));
-            since = monotonic_ms();
-        }
-        worker_pause(worker, TURN_POLL_MS);
     }
 }
 
-/* Whether another drainer stored one of the ids after they were weeded. */
-static bool lost_race(const struct insertion *in, const struct error *err)
-{
-    return sqlstate_in(err, SQLSTATE_DUPLICATE_KEY) && !in->exclusive
-           && strcmp(db_error_field(in->db, PG_DIAG_CONSTRAINT_NAME),
-                     "events_pkey")
-                  == 0;
-}
-
-/* Stores some of the events, in one transaction. */
-static int transact(struct lane *lane, struct insertion *in,
-                    struct event *events, size_t count, struct error *err)
-{
-    do {
-        in->exclusive = lane->exclusive_left > 0;
-        in->suspect = NULL;
-        db_begin(in->db, &in->queue->policy);
-        insert_enter(in);
-        if (insert_events(in, events, count, err) == 0
-            && db_done(db_commit(in->db, err)) == 0) {
-            lane_note_race(lane, false);
-            return 0;
-        }
-        lane_note_race(lane, lost_race(in, err));
-    } while (lost_race(in, err));
-    return -1;
-}
-
-/* Holds a refused event's place in its key's lines, for so long. */
-static int reserve(const struct insertion *in, const struct event *event,
-                   int64_t wait_ms, struct error *err)
-{
-    if (event == NULL || event->key.data == NULL || event->cancels
-        || !rules_have_destinations(in->queue)) {
-        return 0;
-    }
-    db_begin(in->db, &in->queue->policy);
-    insert_enter(in);
-    db_send(in->db, "SELECT hookwell.reserve($1, $2, $3, $4, $5)", "sttti",
-            in->name, event->id, event->type, event->key, wait_ms);
-    return db_done(db_commit(in->db, err));
-}
-
-static size_t suspect_of(const struct batch *batch, const struct insertion *in)
-{
-    return in->suspect == NULL ? NO_SUSPECT
-                               : (size_t) (in->suspect - batch->sheet.events);
-}
-
-/* Fails if the store does, having stored or refused the events before. */
-static int store_events(struct batch *batch, struct insertion *in,
-                        struct error *err)
-{
-    const struct policy *policy = &in->queue->policy;
-    int64_t deadline = monotonic_ms() + policy->timeout_ms;
-    struct isolation it = isolation_begin(batch->sheet.count);
-
-    if (in->queue->key.count == 0) {
-        size_t firsts = worksheet_defer_repeats(&batch->sheet);
-
-        it.size = firsts > 0 ? firsts : it.size;
-    }
-
-    /* What time leaves undone stays pending, and is read again. */
-    while (it.size > 0 && (it.start == 0 || monotonic_ms() < deadline)) {
-        size_t start = it.start;
-        struct event *first = &batch->sheet.events[start];
-
-        if (transact(batch->lane, in, first, it.size, err) == 0) {
-            worksheet_committed(&batch->sheet, start, it.size);
-            if (rules_have_destinations(in->queue)) {
-                drainer_announce(batch->drainer);
-            }
-            isolation_stored(&it);
-        } else if (!sqlstate_is_refusal(err)) {
-            return -1;
-        } else if (isolation_refused(&it, suspect_of(batch, in))) {
-            struct error why = *err;
-
-            if (reserve(in, first, policy->backoff.max_ms + RESERVE_MARGIN_MS,
-                        err)
-                != 0) {
-                return -1;
-            }
-            worksheet_refused(&batch->sheet, start, &why);
-        }
-    }
-    batch->lane->holding |= it.size > 0;
-    return 0;
-}
-
-/* The store failed, through no fault of the events: they spend nothing. */
+/* The table cannot be reached, through no fault of the events. */
 static void stall(struct batch *batch, const struct error *why)
 {
-    struct subject subject = subject_of(batch, hw_str(NULL, 0));
     struct lane *lane = batch->lane;
 
-    lane->holding = true;
+    batch->stopped = true;
+    if (sqlstate_in(why, SQLSTATE_OUTBOX_CHANGED)) {
+        return;
+    }
     if (sqlstate_in(why, SQLSTATE_RULES_DIFFER " " SQLSTATE_PAUSED)) {
         lane->gate = GATE_UNKNOWN;
-        stream_leave(&lane->stream);
         return;
     }
     lane_rest(lane);
@@ -168,109 +116,270 @@ static void stall(struct batch *batch, const struct error *why)
     } else {
         stream_stall(&lane->stream, why);
     }
-    pool_report(batch->drainer->pool, &subject, "the store is down", why);
+    pool_report(batch->worker->drainer->pool,
+                &(struct subject){ .queue = lane->name }, "the store is down",
+                why);
 }
 
-static int acknowledge(struct batch *batch, struct error *err)
+static void count_event(const struct batch *batch, size_t i,
+                        struct tally *tally)
 {
-    struct subject subject = subject_of(batch, hw_str(NULL, 0));
+    const struct event *event = &batch->events[i];
+    struct subject subject = { .queue = batch->lane->name, .id = event->id };
+
+    if (batch->page->entries[i].deleted) {
+        tally->lost++;
+        return;
+    }
+    tally->stored += event->novelty == EVENT_NEW;
+    tally->duplicates += event->novelty != EVENT_NEW;
+    if (event->novelty == EVENT_CONFLICT) {
+        tally->conflicts++;
+        log_line(LOG_WARNING, &subject,
+                 "this id came again with another body; the first is kept");
+    } else if (event->novelty == EVENT_NEW && event->key.data != NULL
+               && batch->lane->rules.version.count > 0
+               && event->version.data == NULL) {
+        tally->unversioned++;
+        log_line(LOG_WARNING, &subject,
+                 "the version is unreadable (not a number or an RFC 3339 "
+                 "time), so latest stays as it is");
+    }
+}
+
+/*
+ * Only what is committed is acknowledged. A crash before this repeats the
+ * events, which is harmless; the other order could lose them.
+ */
+static int acknowledge(struct batch *batch, size_t count, int64_t took_ms,
+                       struct error *err)
+{
+    struct drainer *drainer = batch->worker->drainer;
+    const struct entry *entries = batch->page->entries;
+    struct tally tally = { .batch_ms = took_ms };
     struct buffer ids = { 0 };
-    int rc = 0;
+    struct request request;
+    redisReply *woken;
 
-    worksheet_finished_ids(&batch->sheet, &ids);
-    if (ids.len > 0) {
-        rc = stream_ack(&batch->lane->stream, buffer_str(&ids),
-                        &batch->sheet.tally, err);
-    }
-    if (rc == 0 && batch->sheet.tally.lost > 0) {
-        log_line(LOG_ERROR, &subject, LOST_ENTRIES, batch->sheet.tally.lost);
-    }
-    buffer_free(&ids);
-    return rc;
-}
-
-static int record_refusals(struct batch *batch, const struct insertion *in,
-                           struct error *err)
-{
-    struct lane *lane = batch->lane;
-    bool down;
-
-    if (stream_fail(&lane->stream, &lane->queue->policy, batch->sheet.refusals,
-                    batch->sheet.refusal_count, batch->sheet.tally.stored > 0,
-                    &down, err)
-        != 0) {
-        return -1;
-    }
-    lane->tend_at = 0; /* to learn when the first retry is due */
-    for (size_t i = 0; i < batch->sheet.refusal_count; i++) {
-        const struct refusal *refusal = &batch->sheet.refusals[i];
-        struct subject subject = subject_of(batch, refusal->event_id);
-        struct error why = sqlstate_discreet(&refusal->error);
-
-        if (refusal->fate == REFUSAL_DEAD) {
-            log_error(&subject, "dead-lettered", &why);
-            if (in->db != NULL) {
-                reserve(in, batch->sheet.refused[i], 0, &why);
-            }
-        } else if (refusal->fate == REFUSAL_WAITING && (!down || i == 0)) {
-            log_error(&subject,
-                      down ? "the store is down" : "refused, will retry", &why);
+    for (size_t i = 0; i < count; i++) {
+        count_event(batch, i, &tally);
+        if (entries[i].position == 0) {
+            buffer_append(&ids, entries[i].id.data, entries[i].id.len);
+            buffer_append(&ids, " ", 1);
         }
     }
-    if (down) {
-        lane_rest(lane);
+    if (tally.lost > 0) {
+        log_line(LOG_ERROR, &(struct subject){ .queue = batch->lane->name },
+                 LOST_ENTRIES, tally.lost);
+    }
+    /* The outbox needs Redis only to count, so it goes on without. */
+    if (ids.len == 0 && outage_since(&drainer->redis_outage, err) != 0) {
+        advance(batch, count);
+        return 0;
+    }
+    request = stream_ack(&batch->lane->stream, buffer_str(&ids), &tally);
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].is_retry || entries[i].first_id.data != NULL) {
+            request_str(&request, batch->events[i].id);
+        }
+    }
+    buffer_free(&ids);
+    advance(batch, count);
+    woken = redis_call(batch->lane->stream.redis, &request, err);
+    if (reply_int(woken) > 0) {
+        bell_ring(&drainer->retry_work);
+    }
+    return reply_done(woken);
+}
+
+/* A refused job of the outbox moves to the stream, and is retried there. */
+static int move_to_stream(struct batch *batch, struct error *err)
+{
+    const struct entry *entry = batch->page->entries;
+    struct lane *lane = batch->lane;
+    struct request request;
+    redisReply *last_ms;
+
+    if (catalog_enlist(lane->stream.redis, lane->name, err) != 0) {
+        return -1;
+    }
+    request = stream_request(&lane->stream, stream_add_lua);
+    request_str(&request, batch->events->id);
+    request_int(&request, insert_needs_place(&lane->rules, batch->events));
+    request_words(&request, "entry");
+    request_str(&request, entry->first_id);
+    for (int field = 0; field < HW_FIELD_COUNT; field++) {
+        request_str(&request, hw_field_names[field]);
+        request_str(&request, entry->content.fields[field]);
+    }
+    last_ms = redis_call(lane->stream.redis, &request, err);
+    lane->last_ms = reply_int(last_ms);
+    return reply_done(last_ms);
+}
+
+/* Records the first entry's failure in Redis. */
+static int refuse(struct batch *batch, const struct error *why,
+                  struct error *err)
+{
+    struct lane *lane = batch->lane;
+    struct subject subject = { .queue = lane->name, .id = batch->events->id };
+    struct error discreet = sqlstate_discreet(why);
+    bool flawed = batch->flaws[0] != NULL;
+    struct refusal refusal = {
+        .entry = batch->page->entries,
+        .event_id = batch->events->id,
+        .has_place = insert_needs_place(&lane->rules, batch->events),
+        .error = why,
+        .failure = failure_judge(
+            IN_STORE, why->code, batch->page->entries->tries,
+            flawed ? 1 : lane->policy->attempts, lane->policy->backoff),
+    };
+
+    if (stream_fail(&lane->stream, &refusal, err) != 0) {
+        return -1;
+    }
+    if (refusal.recorded) {
+        log_error(&subject,
+                  refusal.failure.dead ? "dead-lettered"
+                                       : "refused, will retry",
+                  &discreet);
+        bell_ring(&batch->worker->drainer->retry_work);
+    }
+    lane->slowed = refusal.doubts >= DOUBTS_MAX;
+    if (lane->slowed) {
+        lane->rest_until = monotonic_ms() + 1000 / SLOWED_TRIES_PER_SECOND;
+        batch->stopped = true;
+    }
+    advance(batch, 1);
+    return 0;
+}
+
+/* Keeps the first event's place, before any later event is stored. */
+static int set_aside(struct batch *batch, struct insertion *in,
+                     const struct error *why, struct error *err)
+{
+    struct pool *pool = batch->worker->drainer->pool;
+    bool in_outbox = batch->events->position != 0;
+    struct error failure;
+    int rc = 0;
+
+    if (!in_outbox && !insert_needs_place(in->rules, batch->events)) {
+        return refuse(batch, why, err);
+    }
+    if ((in->db = pool_take(pool, &failure)) == NULL) {
+        stall(batch, &failure);
+        return 0;
+    }
+    insert_set_aside(in, batch->events);
+    if (db_done(db_wait(in->db, &failure)) != 0) {
+        stall(batch, &failure);
+    } else if (in_outbox && (rc = move_to_stream(batch, err)) != 0) {
+        db_rollback(in->db);
+    } else if (db_done(db_commit(in->db, &failure)) != 0) {
+        stall(batch, &failure);
+    }
+    pool_give(pool, in->db);
+    if (rc != 0 || batch->stopped) {
+        return rc;
+    }
+    if (in_outbox) {
+        bell_ring(&batch->worker->drainer->retry_work);
+        advance(batch, 1);
+        return 0;
+    }
+    return refuse(batch, why, err);
+}
+
+/* Tries the first few events in one transaction. */
+static int try_some(struct batch *batch, struct error *err)
+{
+    struct drainer *drainer = batch->worker->drainer;
+    struct lane *lane = batch->lane;
+    size_t most = isolation_size(&lane->isolation, batch->page->count);
+    struct insertion in = { .queue = lane->name,
+                            .policy = lane->policy,
+                            .rules = &lane->rules,
+                            .arena = batch->arena,
+                            .alone = batch->page->entries->tries.alone };
+    size_t count = 0;
+    size_t bytes = 0;
+    struct error why;
+    int64_t began;
+    int rc;
+
+    while (count < most && batch->flaws[count] == NULL) {
+        bytes += batch->events[count++].body.len;
+    }
+    in.timeout_ms =
+        in.alone ? lane->policy->timeout_ms : lane_timeout_ms(lane, bytes);
+    if ((in.db = pool_take(drainer->pool, &why)) == NULL) {
+        stall(batch, &why);
+        return 0;
+    }
+    began = monotonic_ms();
+    rc = insert_events(&in, batch->events, count, &why);
+    pool_give(drainer->pool, in.db);
+
+    if (rc == 0) {
+        lane->failures = 0;
+        lane->slowed = false;
+        lane->last_ms = monotonic_ms() - began;
+        isolation_succeeded(&lane->isolation, count);
+        drainer_announce(drainer);
+        if (in.queued_jobs) {
+            bell_ring(&drainer->outbox_work);
+        }
+        return acknowledge(batch, count, lane->last_ms, err);
+    }
+    if (!in.blamed) {
+        stall(batch, &why);
+    } else if (isolation_failed(&lane->isolation, count,
+                                in.suspect == NULL
+                                    ? NO_SUSPECT
+                                    : (size_t) (in.suspect - batch->events))) {
+        return set_aside(batch, &in, &why, err);
     }
     return 0;
 }
 
-static int store_page(struct batch *batch, struct error *err)
+static int step(struct batch *batch, struct error *err)
 {
-    struct lane *lane = batch->lane;
-    struct insertion in = { .name = lane->name,
-                            .queue = lane->queue,
-                            .arena = batch->sheet.arena,
-                            .pausable = true };
-    int64_t began = monotonic_ms();
-    struct error why;
-    int rc;
+    size_t deleted = 0;
 
-    in.db = pool_take(batch->drainer->pool, &why);
-    if (in.db == NULL || store_events(batch, &in, &why) != 0) {
-        stall(batch, &why);
-    } else if (batch->sheet.tally.stored + batch->sheet.tally.duplicates > 0) {
-        lane->failures = 0;
-        lane->batch_ms = monotonic_ms() - began;
+    while (deleted < batch->page->count
+           && batch->page->entries[deleted].deleted) {
+        deleted++;
     }
-    batch->sheet.tally.batch_ms = monotonic_ms() - began;
-
-    /*
-     * Only what is committed is acknowledged. A crash before this repeats
-     * the batch, which is harmless; the other order could lose it.
-     */
-    rc = acknowledge(batch, err);
-    if (rc == 0 && batch->sheet.refusal_count > 0) {
-        rc = record_refusals(batch, &in, err);
+    if (deleted > 0) {
+        return acknowledge(batch, deleted, 0, err);
     }
-    if (in.db != NULL) {
-        pool_give(batch->drainer->pool, in.db);
+    if (batch->flaws[0] == NULL) {
+        return try_some(batch, err);
     }
-    return rc;
+    return set_aside(batch,
+                     &(struct insertion){ .queue = batch->lane->name,
+                                          .policy = batch->lane->policy,
+                                          .rules = &batch->lane->rules },
+                     batch->flaws[0], err);
 }
 
-int batch_store(struct worker *worker, struct lane *lane,
-                const struct page *page, struct arena *arena, struct error *err)
+int batch_store(struct worker *worker, struct lane *lane, struct page *page,
+                struct arena *arena, struct error *err)
 {
-    struct batch batch = { worker->drainer, lane,
-                           worksheet_read(lane, page, arena) };
-    enum turn turn = TURN_NOW;
+    struct batch batch = { worker, lane, page, arena, NULL, NULL, false };
+    bool in_stream_order =
+        !page->entries->is_retry && page->entries->position == 0;
+    int64_t deadline;
+    int rc = 0;
 
-    if (lane->queue->key.count > 0
-        && await_turn(worker, lane, page, &turn, err) != 0) {
-        return -1;
+    read_events(&batch);
+    if (in_stream_order && lane->rules.key.count > 0) {
+        rc = await_turn(&batch, err);
     }
-    if (turn == TURN_READ_AGAIN) {
-        lane->holding = true;
-        return 0;
+    deadline = monotonic_ms() + BATCH_MS;
+    while (rc == 0 && page->count > 0 && !batch.stopped) {
+        rc = step(&batch, err);
+        batch.stopped |= monotonic_ms() > deadline;
     }
-    return store_page(&batch, err);
+    return rc;
 }

@@ -7,11 +7,11 @@
 #include "drainer/store/lane.h"
 
 /*
- * Stores a page that is pending for the lane's consumer. What is not stored
- * stays pending, and the lane says when to try again. Fails only for Redis.
+ * Stores a page's entries in order, and sets aside each that Postgres refuses.
+ * It stops after a moment, or if the table cannot be reached; the page is then
+ * left with those still to do, and the lane says when. Fails only for Redis.
  */
-int batch_store(struct worker *worker, struct lane *lane,
-                const struct page *page, struct arena *arena,
-                struct error *err);
+int batch_store(struct worker *worker, struct lane *lane, struct page *page,
+                struct arena *arena, struct error *err);
 
 #endif

@@ -1,6 +1,8 @@
 #include "drainer/store/copy.h"
 
 #include <endian.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define COPY_SQL                                                               \
@@ -96,6 +98,16 @@ static size_t failed_line(const struct db *db)
     return at == NULL ? 0 : strtoul(at + strcspn(at, "0123456789"), NULL, 10);
 }
 
+int copy_begin(struct db *db, int64_t timeout_ms, struct error *err)
+{
+    char sql[sizeof(COPY_SQL) + 64];
+
+    snprintf(sql, sizeof(sql),
+             "SET LOCAL statement_timeout = %" PRId64 "; " COPY_SQL,
+             timeout_ms);
+    return db_script(db, sql, err);
+}
+
 int copy_events(struct db *db, const char *queue, struct event *const *events,
                 size_t count, const struct event **suspect, struct error *err)
 {
@@ -103,9 +115,6 @@ int copy_events(struct db *db, const char *queue, struct event *const *events,
     struct writer out;
     size_t line;
 
-    if (db_script(db, COPY_SQL, err) != 0) {
-        return -1;
-    }
     out.db = db;
     out.len = 0;
     put(&out, header, sizeof(header));
@@ -119,7 +128,6 @@ int copy_events(struct db *db, const char *queue, struct event *const *events,
     }
 
     line = failed_line(db);
-    err->blame = BLAME_ROWS;
     *suspect = line >= 1 && line <= count ? events[line - 1] : NULL;
     return -1;
 }

@@ -98,7 +98,7 @@ static bool are_steps(struct hw_str array)
 static int read_job(struct event *event, struct hw_str job,
                     const struct hw_pool *pool, struct error *err)
 {
-    enum { AT, BATCH, THEN, CATCH, CANCEL, STEP, ROOT, MEMBERS };
+    enum { AT, BATCH, THEN, CATCH, CANCEL, STEP, ROOT, UNORDERED, MEMBERS };
     struct hw_json_find finds[MEMBERS] = {
         [AT] = { .pointer = HW_LITERAL("/at") },
         [BATCH] = { .pointer = HW_LITERAL("/batch") },
@@ -107,6 +107,7 @@ static int read_job(struct event *event, struct hw_str job,
         [CANCEL] = { .pointer = HW_LITERAL("/cancel") },
         [STEP] = { .pointer = HW_LITERAL("/step") },
         [ROOT] = { .pointer = HW_LITERAL("/root") },
+        [UNORDERED] = { .pointer = HW_LITERAL("/unordered") },
     };
     struct hw_str object = object_of(job, finds, MEMBERS, pool);
     struct hw_str at = finds[AT].value;
@@ -125,6 +126,7 @@ static int read_job(struct event *event, struct hw_str job,
     event->is_job = true;
     event->job_batch = name_of(decoded(finds[BATCH].value, pool), pool);
     event->cancels = hw_json_is(finds[CANCEL].value, '"');
+    event->unordered = hw_str_is(finds[UNORDERED].value, "true");
     if (event->cancels || finds[ROOT].value.data != NULL
         || finds[CATCH].value.data != NULL
         || hw_json_get(finds[THEN].value, "/0").data != NULL) {
@@ -193,7 +195,7 @@ static struct hw_str find_header(void *owner, struct hw_str name)
 
 /* The payload, the key and the version all come out of one scan. */
 static void read_body(struct event *event, struct hw_str content_type,
-                      const struct queue *queue, struct arena *arena)
+                      const struct store_rules *rules, struct arena *arena)
 {
     struct hw_pool pool = arena_pool(arena);
     struct header_source source = { event->headers, &pool };
@@ -201,27 +203,27 @@ static void read_body(struct event *event, struct hw_str content_type,
                                   .body = event->body,
                                   .header = find_header,
                                   .owner = &source };
-    struct hw_selectors key = { queue->key.selectors, queue->key.count };
-    size_t count = key.count + (queue->version.count > 0);
+    struct hw_selectors key = rules->key;
+    size_t count = key.count + rules->version.count;
     struct hw_selector *all = arena_calloc(arena, count, sizeof(*all));
     struct hw_str *values;
 
     for (size_t i = 0; i < count; i++) {
-        all[i] = i < key.count ? key.items[i] : queue->version.selectors[0];
+        all[i] = i < key.count ? key.items[i] : rules->version.items[0];
     }
     hw_payload(&pool, &message, (struct hw_selectors){ all, count }, &values,
-               queue->policy.payload ? &event->payload : NULL);
+               rules->payload ? &event->payload : NULL);
     if (key.count > 0) {
         hw_id_make(&pool, key, values, &event->key);
     }
     if (event->key.data != NULL && count > key.count) {
         event->version = version_of(values[key.count], arena);
-        event->rank = rank_of(event->type, queue->rank, arena);
+        event->rank = rank_of(event->type, rules->rank, arena);
     }
 }
 
 int event_read(struct event *event, const struct hw_entry *entry,
-               struct hw_str origin, const struct queue *queue,
+               struct hw_str origin, const struct store_rules *rules,
                struct arena *arena, struct error *err)
 {
     const struct hw_str *fields = entry->fields;
@@ -241,12 +243,6 @@ int event_read(struct event *event, const struct hw_entry *entry,
         return -1;
     }
     read_body(event, read_headers(event, fields[HW_FIELD_HEADERS], &pool),
-              queue, arena);
+              rules, arena);
     return 0;
-}
-
-bool event_is_unversioned(const struct event *event, const struct queue *queue)
-{
-    return queue->version.count > 0 && event->key.data != NULL
-           && event->version.data == NULL;
 }

@@ -4,7 +4,7 @@
 #define STORE_EVENT_H
 
 #include "common/entry.h"
-#include "drainer/config/config.h"
+#include "drainer/config/rules.h"
 
 enum novelty { EVENT_NEW, EVENT_DUPLICATE, EVENT_CONFLICT };
 
@@ -19,13 +19,14 @@ struct event {
     struct hw_str version; /* a number; only with a key */
     int rank;
     int64_t received_us;
+    int64_t position; /* in the outbox, or 0 */
 
     bool is_job;
     struct hw_str job_batch;
     int64_t due_ms;       /* 0 for at once */
     struct hw_str sequel; /* the `job` field, if it names other jobs */
     bool cancels;
-    bool is_catch; /* stands in no line: the dead job may be holding its key */
+    bool unordered; /* a catch: the dead job may be holding its key */
 
     /* Set by each attempt to insert it. */
     enum novelty novelty;
@@ -38,10 +39,7 @@ struct event {
  * Fails for one that can never be a row, whose id is set all the same.
  */
 int event_read(struct event *event, const struct hw_entry *entry,
-               struct hw_str origin, const struct queue *queue,
+               struct hw_str origin, const struct store_rules *rules,
                struct arena *arena, struct error *err);
-
-/* Whether it has a key, and lacks the version that its queue asks for. */
-bool event_is_unversioned(const struct event *event, const struct queue *queue);
 
 #endif

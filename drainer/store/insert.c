@@ -4,20 +4,36 @@
 
 #include "drainer/db/sqlstate.h"
 #include "drainer/store/copy.h"
-#include "drainer/store/rules.h"
 
 struct events {
     struct event **items;
     size_t count;
 };
 
-void insert_enter(const struct insertion *in)
+/* Queues the check of the rules, which takes the queue's lock. */
+static void lock_queue(const struct insertion *in)
 {
-    db_send(in->db, "SELECT hookwell.enter($1, $2, $3, $4)", "ssbb", in->name,
-            rules_text(in->queue, in->arena),
-            in->exclusive || in->queue->key.count > 0, in->pausable);
-    /* So that the COPY fails for a bad row, rather than the commit. */
-    db_send(in->db, "SET CONSTRAINTS ALL IMMEDIATE", "");
+    db_send(in->db, "SELECT hookwell.begin_store($1, $2, $3)", "ssb", in->queue,
+            in->rules->text, in->exclusive || in->rules->key.count > 0);
+}
+
+/* Queues their removal from the outbox. Returns whether they are from there. */
+static bool take_outbox(const struct insertion *in, const struct event *events,
+                        size_t count)
+{
+    struct array positions = { 0 };
+    struct array ids = { 0 };
+
+    if (events->position == 0) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        array_add_int(&positions, events[i].position);
+        array_add(&ids, events[i].id);
+    }
+    db_send(in->db, "SELECT hookwell.take_outbox($1, $2, $3)", "saa", in->queue,
+            &positions, &ids);
+    return true;
 }
 
 /* Of equal ids, the earlier event comes first. */
@@ -40,7 +56,7 @@ static int weed_stored(struct insertion *in, struct event *events, size_t count,
     for (size_t i = 0; i < count; i++) {
         array_add(&ids, events[i].id);
     }
-    db_send(in->db, "SELECT * FROM hookwell.weed($1, $2)", "sa", in->name,
+    db_send(in->db, "SELECT * FROM hookwell.weed($1, $2)", "sa", in->queue,
             &ids);
     result = db_wait(in->db, err);
     if (result == NULL) {
@@ -128,7 +144,7 @@ static int mark_stale(struct insertion *in, struct events fresh,
         }
     }
     db_send(in->db, "SELECT hookwell.staleness($1, $2, $3, $4, $5)", "saaaa",
-            in->name, &versions.keys, &versions.numbers, &versions.ranks,
+            in->queue, &versions.keys, &versions.numbers, &versions.ranks,
             &versions.arrivals);
     result = db_wait(in->db, err);
     for (size_t i = 0; result != NULL && i < fresh.count; i++) {
@@ -151,7 +167,7 @@ static void advance_latest(const struct insertion *in, struct events fresh)
         }
     }
     db_send(in->db, "SELECT hookwell.advance($1, $2, $3, $4, $5, $6)", "saaaaa",
-            in->name, &ids, &versions.keys, &versions.numbers, &versions.ranks,
+            in->queue, &ids, &versions.keys, &versions.numbers, &versions.ranks,
             &versions.arrivals);
 }
 
@@ -168,17 +184,15 @@ static void record_deliveries(const struct insertion *in, struct events fresh)
         if (!event->cancels) {
             array_add(&ids, event->id);
             array_add(&types, event->type);
-            array_add(&keys, event->is_catch ? hw_str(NULL, 0) : event->key);
+            array_add(&keys, event->unordered ? hw_str(NULL, 0) : event->key);
             array_add_int(&dues, event->due_ms);
         }
     }
     db_send(in->db, "SELECT hookwell.route($1, $2, $3, $4, $5)", "saaaa",
-            in->name, &ids, &types, &keys, &dues);
+            in->queue, &ids, &types, &keys, &dues);
 }
 
-/* Lists in *chained those with a catch, which they may need at once. */
-static void record_jobs(const struct insertion *in, struct events fresh,
-                        struct array *chained)
+static void record_jobs(struct insertion *in, struct events fresh)
 {
     struct array ids = { 0 };
     struct array sequels = { 0 };
@@ -190,49 +204,63 @@ static void record_jobs(const struct insertion *in, struct events fresh,
         if (event->is_job) {
             array_add(&ids, event->id);
             array_add(&sequels, event->sequel);
+            in->queued_jobs |= event->sequel.data != NULL;
             array_add_int(&dues, event->due_ms);
-        }
-        if (event->sequel.data != NULL
-            && hw_json_get(event->sequel, "/catch").data != NULL) {
-            array_add(chained, event->id);
         }
     }
     if (ids.count > 0) {
         db_send(in->db, "SELECT hookwell.record_jobs($1, $2, $3, $4)", "saaa",
-                in->name, &ids, &sequels, &dues);
+                in->queue, &ids, &sequels, &dues);
     }
 }
 
-/* Whether the table has a column that no event could ever fill. */
-static bool table_is_broken(const struct insertion *in, const struct error *err)
+/*
+ * An event that goes alone may hang, so it locks its queue only once it is in.
+ * On a keyed queue, seq must still follow the order of commits.
+ */
+static void lock_queue_late(const struct insertion *in,
+                            const struct event *event)
 {
-    struct error ignored;
-    PGresult *result;
-    bool broken;
-
-    /* Without a suspect, it came from a trigger, once the rows were in. */
-    if (!sqlstate_in(err, SQLSTATE_NULL_REFUSED) || in->suspect == NULL) {
-        return false;
-    }
-    result = db_query(in->db, &in->queue->policy, &ignored,
-                      "SELECT hookwell.cannot_fill($1, $2, $3)", "sss",
-                      db_error_field(in->db, PG_DIAG_SCHEMA_NAME),
-                      db_error_field(in->db, PG_DIAG_TABLE_NAME),
-                      db_error_field(in->db, PG_DIAG_COLUMN_NAME));
-    broken = result == NULL || db_int(result, 0, 0);
-    PQclear(result);
-    return broken;
+    lock_queue(in);
+    db_send(in->db,
+            "UPDATE hookwell.events SET seq = DEFAULT"
+            " WHERE $1 AND queue = $2 AND id = $3"
+            " AND seq < hookwell.last_seq($2)",
+            "bst", in->rules->key.count > 0, in->queue, event->id);
 }
 
-int insert_events(struct insertion *in, struct event *events, size_t count,
-                  struct error *err)
+/* Queues all that follows from the new rows. */
+static void finish(struct insertion *in, struct events fresh)
 {
-    bool versioned = in->queue->version.count > 0;
-    struct array chained = { 0 };
+    if (in->alone) {
+        lock_queue_late(in, fresh.items[0]);
+    }
+    if (in->rules->version.count > 0) {
+        advance_latest(in, fresh);
+    }
+    if (in->rules->destinations > 0) {
+        record_deliveries(in, fresh);
+    }
+    record_jobs(in, fresh);
+}
+
+static int transact(struct insertion *in, struct event *events, size_t count,
+                    struct error *err)
+{
     struct events sorted;
     struct events fresh;
 
-    if (weed_stored(in, events, count, err) != 0) {
+    db_begin(in->db, in->policy);
+    if (in->alone) {
+        db_limit(in->db, "lock_timeout", 0);
+    } else {
+        lock_queue(in);
+    }
+    /* So that the COPY fails for a bad row, rather than the commit. */
+    db_send(in->db, "SET CONSTRAINTS ALL IMMEDIATE", "");
+    if (weed_stored(in, events, count, err) != 0
+        || (take_outbox(in, events, count)
+            && db_done(db_wait(in->db, err)) != 0)) {
         return -1;
     }
     sorted = weed_repeats(events, count, in->arena);
@@ -244,63 +272,67 @@ int insert_events(struct insertion *in, struct event *events, size_t count,
          */
         db_send(in->db,
                 "SELECT FROM hookwell.queues WHERE name = $1 FOR KEY SHARE",
-                "s", in->name);
-        return 0;
+                "s", in->queue);
+        return db_done(db_commit(in->db, err));
     }
-    if (versioned && mark_stale(in, fresh, err) != 0) {
+    if ((in->rules->version.count > 0 && mark_stale(in, fresh, err) != 0)
+        || copy_begin(in->db, in->timeout_ms, err) != 0) {
         return -1;
     }
 
     /* Two drainers that insert the same ids in one order cannot deadlock. */
-    if (copy_events(in->db, in->name,
-                    in->queue->key.count > 0 ? fresh.items : sorted.items,
+    in->blamed = true;
+    if (copy_events(in->db, in->queue,
+                    in->rules->key.count > 0 ? fresh.items : sorted.items,
                     fresh.count, &in->suspect, err)
         != 0) {
-        if (table_is_broken(in, err)) {
-            err->blame = BLAME_TABLE;
-        }
         return -1;
     }
-    if (versioned) {
-        advance_latest(in, fresh);
+    finish(in, fresh);
+    if (db_done(db_commit(in->db, err)) != 0) {
+        in->blamed = !sqlstate_in(err, DB_UNREACHABLE " HW");
+        return -1;
     }
-    if (rules_have_destinations(in->queue)) {
-        record_deliveries(in, fresh);
-    }
-    record_jobs(in, fresh, &chained);
-    return chained.count > 0 ? insert_next_steps(in, &chained, err) : 0;
+    return 0;
 }
 
-int insert_next_steps(struct insertion *in, struct array *ids,
-                      struct error *err)
+/* Whether another drainer stored one of the ids after they were weeded. */
+static bool lost_race(const struct insertion *in, const struct error *err)
 {
-    struct event *events;
-    PGresult *steps;
-    size_t count = 0;
-    int rc;
+    return sqlstate_in(err, SQLSTATE_DUPLICATE_KEY)
+           && strcmp(db_error_field(in->db, PG_DIAG_CONSTRAINT_NAME),
+                     "events_pkey")
+                  == 0;
+}
 
-    db_send(in->db, "SELECT * FROM hookwell.next_steps($1, $2)", "sa", in->name,
-            ids);
-    steps = db_wait(in->db, err);
-    if (steps == NULL) {
-        return -1;
-    }
-    events = arena_calloc(in->arena, PQntuples(steps), sizeof(*events));
-    for (int row = 0; row < PQntuples(steps); row++) {
-        struct hw_entry entry;
+int insert_events(struct insertion *in, struct event *events, size_t count,
+                  struct error *err)
+{
+    int rc = transact(in, events, count, err);
 
-        for (int field = 0; field < HW_FIELD_COUNT; field++) {
-            entry.fields[field] = db_str(steps, row, field);
-        }
-        if (event_read(&events[count], &entry, entry.fields[HW_FIELD_ID],
-                       in->queue, in->arena, err)
-            == 0) {
-            events[count].received_us = db_int(steps, row, HW_FIELD_COUNT);
-            events[count++].is_catch = db_int(steps, row, HW_FIELD_COUNT + 1);
-        }
+    if (rc != 0 && lost_race(in, err)) {
+        in->exclusive = true;
+        in->blamed = false;
+        in->suspect = NULL;
+        rc = transact(in, events, count, err);
     }
-    rc = count > 0 ? insert_events(in, events, count, err) : 0;
-    in->suspect = NULL; /* it is none of the caller's events */
-    PQclear(steps);
     return rc;
+}
+
+bool insert_needs_place(const struct store_rules *rules,
+                        const struct event *event)
+{
+    return rules->destinations > 0 && event->key.data != NULL && !event->cancels
+           && !event->unordered;
+}
+
+void insert_set_aside(const struct insertion *in, const struct event *event)
+{
+    db_begin(in->db, in->policy);
+    lock_queue(in);
+    take_outbox(in, event, 1);
+    if (insert_needs_place(in->rules, event)) {
+        db_send(in->db, "SELECT hookwell.reserve($1, $2, $3, $4)", "sttt",
+                in->queue, event->id, event->type, event->key);
+    }
 }

@@ -6,28 +6,37 @@
 #include "drainer/db/db.h"
 #include "drainer/store/event.h"
 
-/* One transaction's worth. The caller begins it and commits it. */
+/* One transaction's worth. */
 struct insertion {
     struct db *db;
-    const char *name; /* the queue's, which the default settings lack */
-    const struct queue *queue;
+    const char *queue;
+    const struct policy *policy;
+    const struct store_rules *rules;
     struct arena *arena;
+    int64_t timeout_ms; /* for writing the rows */
+    bool alone;         /* one event, which may take its time */
     bool exclusive; /* keep other drainers out, as a keyed queue always does */
-    bool pausable;  /* obeys a pause; not so for the next step of a job */
 
-    /* After a refusal: the event that may be its cause, or NULL. */
-    const struct event *suspect;
+    bool queued_jobs; /* perhaps: the catch of a job that nothing takes */
+
+    /* After a failure: whether an event may have caused it, and which. */
+    bool blamed;
+    const struct event *suspect; /* may be NULL, or wrong */
 };
 
-/* Queues the check of the rules. It comes before any other lock is taken. */
-void insert_enter(const struct insertion *insertion);
-
-/* Inserts those that are new, and sets each one's novelty. */
+/* Commits those that are new, and sets each one's novelty. */
 int insert_events(struct insertion *insertion, struct event *events,
                   size_t count, struct error *err);
 
-/* Inserts the jobs that follow these, whose deliveries may have ended. */
-int insert_next_steps(struct insertion *insertion, struct array *ids,
-                      struct error *err);
+/* Whether later events must wait for this one, while Postgres refuses it. */
+bool insert_needs_place(const struct store_rules *rules,
+                        const struct event *event);
+
+/*
+ * Queues a transaction, for the caller to commit, that keeps a refused event's
+ * place if it needs one, and takes it out of the outbox if it is there.
+ */
+void insert_set_aside(const struct insertion *insertion,
+                      const struct event *event);
 
 #endif

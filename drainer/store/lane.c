@@ -5,8 +5,6 @@
 
 #include "drainer/base/number.h"
 
-enum { RACES_MAX = 8 };
-
 static struct lane *lane_new(const char *name, const struct stream *like)
 {
     struct lane *lane = xcalloc(1, sizeof(*lane));
@@ -16,6 +14,12 @@ static struct lane *lane_new(const char *name, const struct stream *like)
     lane->stream = *like;
     lane->stream.queue = lane->name;
     return lane;
+}
+
+static void lane_free(struct lane *lane)
+{
+    arena_free(&lane->arena);
+    free(lane);
 }
 
 void lanes_follow(struct lanes *lanes, struct strings names,
@@ -34,7 +38,6 @@ void lanes_follow(struct lanes *lanes, struct strings names,
                         : strcmp(lanes->items[old]->name, names.items[named]);
         struct lane *lane = order > 0 ? lane_new(names.items[named], like)
                                       : lanes->items[old++];
-        const struct queue *queue = config_queue(config, lane->name);
 
         named += order >= 0;
         if (order < 0 && lane->listed) {
@@ -43,14 +46,11 @@ void lanes_follow(struct lanes *lanes, struct strings names,
             lane->tend_at = 0;
         }
         lane->listed = order >= 0;
-        if (lane->queue != queue) {
-            lane->queue = queue;
-            lane->gate = GATE_UNKNOWN;
-        }
+        lane->policy = &config_queue(config, lane->name)->policy;
         if (lane->listed || !lane->empty) {
             merged.items[merged.count++] = lane;
         } else {
-            free(lane);
+            lane_free(lane);
         }
     }
     free(lanes->items);
@@ -60,7 +60,7 @@ void lanes_follow(struct lanes *lanes, struct strings names,
 void lanes_free(struct lanes *lanes)
 {
     for (size_t i = 0; i < lanes->count; i++) {
-        free(lanes->items[i]);
+        lane_free(lanes->items[i]);
     }
     free(lanes->items);
 }
@@ -79,31 +79,23 @@ void lane_expect(struct lane *lane, size_t entry_bytes)
 
 int64_t lane_batch_size(const struct lane *lane)
 {
-    /* While nothing gets stored, each entry takes a transaction to refuse. */
-    const int64_t probe_size = 200;
-    int64_t size = lane->queue->policy.batch_size;
-    int64_t fitting = BATCH_BYTES_MAX / ((int64_t) lane->entry_bytes + 1);
+    /* Each event makes a row for each destination, and those take time too. */
+    int64_t fitting = min_i64(
+        BATCH_BYTES_MAX / ((int64_t) lane->entry_bytes + 1),
+        2 * lane->policy->batch_size / max_i64(lane->rules.destinations, 1));
 
-    if (lane->failures > 0 && size > probe_size) {
-        size = probe_size;
-    }
-    return min_i64(size, max_i64(fitting, 1));
+    return lane->slowed
+               ? 1
+               : min_i64(lane->policy->batch_size, max_i64(fitting, 1));
 }
 
-/*
- * A race wastes a COPY, and taking turns wastes a connection. So drainers take
- * turns for longer, the more often they race.
- */
-void lane_note_race(struct lane *lane, bool lost)
+int64_t lane_timeout_ms(const struct lane *lane, size_t bytes)
 {
-    if (lost) {
-        lane->races += lane->races < RACES_MAX;
-        lane->exclusive_left = 1 << (lane->races - 1);
-    } else if (lane->exclusive_left > 0) {
-        lane->exclusive_left--;
-    } else {
-        lane->races -= lane->races > 0;
-    }
+    const size_t bytes_per_ms = 4096;
+
+    return min_i64(lane->policy->timeout_ms,
+                   max_i64(SHARED_TIMEOUT_MS, 4 * lane->last_ms)
+                       + (int64_t) (bytes / bytes_per_ms));
 }
 
 void lane_rest(struct lane *lane)
@@ -113,24 +105,15 @@ void lane_rest(struct lane *lane)
     lane->rest_until = monotonic_ms() + backoff_ms(pace, ++lane->failures);
 }
 
-void lane_set_gate(struct lane *lane, enum gate gate, bool announce)
+void lane_set_rules(struct lane *lane, struct hw_str rules, bool paused,
+                    bool announce)
 {
-    struct subject subject = { .queue = lane->name };
-    enum gate was = lane->gate;
-
-    lane->gate = gate;
-    if (gate == was) {
-        return;
+    if (announce && paused != (lane->gate == GATE_PAUSED)) {
+        log_line(LOG_INFO, &(struct subject){ .queue = lane->name }, "%s",
+                 paused ? "paused" : "storing again");
     }
+    arena_free(&lane->arena);
+    lane->rules = store_rules_parse(rules, &lane->arena);
+    lane->gate = paused ? GATE_PAUSED : GATE_OPEN;
     lane->tend_at = 0;
-    if (!announce) {
-        return;
-    }
-    if (gate == GATE_PAUSED) {
-        log_line(LOG_INFO, &subject, "paused");
-    } else if (gate == GATE_RULES_DIFFER) {
-        log_line(LOG_WARNING, &subject, LEFT_ALONE);
-    } else if (was != GATE_UNKNOWN) {
-        log_line(LOG_INFO, &subject, "storing again");
-    }
 }

@@ -5,7 +5,8 @@
 
 #include <inttypes.h>
 
-#include "drainer/store/rules.h"
+#include "drainer/base/isolate.h"
+#include "drainer/config/rules.h"
 #include "drainer/stream/stream.h"
 
 #define LOST_ENTRIES                                                           \
@@ -18,10 +19,12 @@ enum { BATCH_BYTES_MAX = 4 * 1024 * 1024 };
 /* Times are monotonic. */
 struct lane {
     char name[HW_QUEUE_NAME_MAX + 1];
-    const struct queue *queue;
+    const struct policy *policy;
     struct stream stream;
-    enum gate gate;
-    bool listed;  /* in Redis's set of queues, or in the file */
+    enum { GATE_UNKNOWN, GATE_OPEN, GATE_PAUSED } gate;
+    struct store_rules rules; /* valid while the gate is open */
+    struct arena arena;       /* holds them */
+    bool listed;              /* in Redis's set of queues, or in the file */
     int64_t born; /* when its group was made, by Redis's clock; 0 if unknown */
     bool empty;   /* when last tended */
     bool unread;  /* more entries are known to wait */
@@ -30,10 +33,12 @@ struct lane {
     size_t entry_bytes;        /* a recent average */
     int64_t tend_at;
     int64_t rest_until;
-    int races;          /* lost to other drainers, less batches that won */
-    int exclusive_left; /* batches to store with other drainers kept out */
-    int failures;       /* batches in a row that stored nothing */
-    int64_t batch_ms;   /* how long the last one took */
+    int failures;    /* batches in a row that could not reach the table */
+    bool slowed;     /* by a long run of doubtful failures */
+    int64_t last_ms; /* how long the last success took, in any drainer */
+    struct isolation isolation;
+    char blocker[2 * ENTRY_ID_MAX]; /* what a keyed batch last waited for */
+    int64_t blocked_at;
 };
 
 /* The lanes that a worker follows, sorted by name. */
@@ -55,13 +60,17 @@ void lane_expect(struct lane *lane, size_t entry_bytes);
 /* How many entries to ask for. */
 int64_t lane_batch_size(const struct lane *lane);
 
-/* After each transaction: whether another drainer stored one of its ids. */
-void lane_note_race(struct lane *lane, bool lost);
+/*
+ * How long so many bytes of events may take to insert. Beyond that, one of them
+ * is taken to hang, unless the table has lately been as slow.
+ */
+int64_t lane_timeout_ms(const struct lane *lane, size_t bytes);
 
 /* After a failure: leaves the queue alone, for longer each time. */
 void lane_rest(struct lane *lane);
 
-/* Sets the gate from what Postgres has recorded, and logs a change. */
-void lane_set_gate(struct lane *lane, enum gate gate, bool announce);
+/* Takes what Postgres has recorded, and may log a pause or its end. */
+void lane_set_rules(struct lane *lane, struct hw_str rules, bool paused,
+                    bool announce);
 
 #endif

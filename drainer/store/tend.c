@@ -19,9 +19,8 @@ static struct request tend_request(const struct lane *lane)
 
     stream_script(&request, lane->stream.redis, lane->name, stream_tend_lua);
     request_str(&request, hw_cstr(lane->stream.consumer));
-    request_int(&request, lane->queue->policy.claim_after_ms);
+    request_int(&request, lane->policy->claim_after_ms);
     request_str(&request, hw_cstr(lane->cursor));
-    request_int(&request, lane->queue->policy.batch_size);
     request_int(&request, lane->born);
     return request;
 }
@@ -33,9 +32,9 @@ static int64_t number(const redisReply *reply, const char *name)
 
 static int64_t tend_interval(const struct lane *lane, size_t lane_count)
 {
-    int64_t interval = min_i64(TEND_MS, lane->queue->policy.claim_after_ms / 2);
+    int64_t interval = min_i64(TEND_MS, lane->policy->claim_after_ms / 2);
 
-    if (lane->queue->policy.batch_wait_ms > 0) {
+    if (lane->policy->batch_wait_ms > 0) {
         interval = min_i64(interval, GATHER_POLL_MS);
     }
     return max_i64(interval, TEND_MS_PER_LANE * (int64_t) lane_count);
@@ -58,14 +57,14 @@ static void report_losses(const struct lane *lane, const redisReply *reply)
 
 static void tended(struct lane *lane, const redisReply *reply, int64_t wait_ms)
 {
-    const struct policy *policy = &lane->queue->policy;
+    const struct policy *policy = lane->policy;
     int64_t unread = number(reply, "unread");
 
     report_losses(lane, reply);
     snprintf(lane->cursor, sizeof(lane->cursor), "%s",
              reply_field(reply, "cursor")->str);
     lane->born = number(reply, "born");
-    lane->stream.recoveries = number(reply, "recoveries");
+    lane->last_ms = number(reply, "last_ms");
     lane->empty = number(reply, "length") == 0;
     lane->holding = number(reply, "mine") > 0;
     lane->unread = unread > 0
@@ -76,9 +75,6 @@ static void tended(struct lane *lane, const redisReply *reply, int64_t wait_ms)
         lane_expect(lane, (size_t) number(reply, "unread_bytes"));
     }
 
-    if (number(reply, "retry_in_ms") >= 0) {
-        wait_ms = min_i64(wait_ms, number(reply, "retry_in_ms") + 1);
-    }
     if (number(reply, "more")) {
         wait_ms = min_i64(wait_ms, TEND_MS_PER_LANE);
     }

@@ -1,4 +1,4 @@
-/* A queue's upkeep in Redis: its group, takeovers, retries and trimming. */
+/* A queue's upkeep in Redis: its group, takeovers and trimming. */
 
 #ifndef STORE_TEND_H
 #define STORE_TEND_H

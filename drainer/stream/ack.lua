@@ -1,12 +1,17 @@
--- Acknowledges entries that Postgres has, and counts what became of them.
+-- Acknowledges entries that Postgres has, and counts what became of them. The
+-- further arguments are events that may have kept places. Returns how many
+-- retries it made due.
 local stored, duplicates, conflicts, unversioned, lost, batch_ms, list =
-    unpack(ARGV)
+    unpack(ARGV, 1, 7)
 
 local ids = {}
 for id in list:gmatch('%S+') do
     ids[#ids + 1] = id
 end
 finish(ids)
+for i = 8, #ARGV do
+    redis.call('HDEL', places, ARGV[i])
+end
 
 count('stored', stored)
 count('duplicates', duplicates)
@@ -16,11 +21,21 @@ count('lost', lost)
 count('batches', 1)
 count('batch_ms', batch_ms)
 
--- A duplicate writes no row, so it proves nothing against failing inserts.
+-- A duplicate writes no row, so it is no success. A success makes free failures
+-- due; those that then succeed wake more.
+local woken = {}
 if tonumber(stored) > 0 then
-    count('recoveries', is_down() and 1 or 0)
-    redis.call('DEL', failing)
+    redis.call('HSET', state, 'last_ms', batch_ms, 'doubts', 0)
+    woken = redis.call('ZRANGE', failed, 1, 1, 'BYSCORE', 'LIMIT', 0, 1000)
+    for _, id in ipairs(woken) do
+        redis.call('ZADD', retry, 'XX', 'LT', now_ms(), id)
+        redis.call('ZREM', failed, id)
+    end
+    if #woken < 1000 then
+        redis.call('DEL', failed)
+    end
 end
-if not is_down() then
+if figure('doubts') == 0 then
     redis.call('HDEL', state, 'error', 'down_since')
 end
+return #woken

@@ -6,7 +6,7 @@
 
 enum { REDIS_TIMEOUT_MS = 5000 };
 
-extern const char stream_bind_lua[];
+extern const char stream_bind_lua[], stream_enlist_lua[];
 
 struct redis *catalog_client(const struct config *config, struct error *err)
 {
@@ -58,6 +58,16 @@ int catalog_queues(struct redis *redis, const struct config *config,
         }
     }
     return 0;
+}
+
+int catalog_enlist(struct redis *redis, const char *queue, struct error *err)
+{
+    struct request request = { 0 };
+
+    request_script(&request, stream_enlist_lua, 1);
+    request_key(&request, redis, NULL, "queues");
+    request_str(&request, hw_cstr(queue));
+    return reply_done(redis_call(redis, &request, err));
 }
 
 int catalog_bind(struct redis *redis, const char *identity, bool adopt,

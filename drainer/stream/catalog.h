@@ -16,6 +16,9 @@ int catalog_queues(struct redis *redis, const struct config *config,
                    struct arena *arena, struct strings *names,
                    struct error *err);
 
+/* Has the drainers follow a queue. */
+int catalog_enlist(struct redis *redis, const char *queue, struct error *err);
+
 /*
  * Ties Redis to the database with this identity. Unless it is to be adopted,
  * one that drains into another fails, with the code CATALOG_WRONG_DATABASE.

@@ -1,7 +1,11 @@
 #include "drainer/stream/page.h"
 
+#include <stdio.h>
+
 #include "common/text.h"
-#include "drainer/base/clock.h"
+#include "drainer/base/number.h"
+
+enum { PAGE_ENTRIES_MAX = 1000, PAGE_BYTES = 2 * 1024 * 1024 };
 
 /* Returns false if a string was left out to keep the reply small. */
 static bool read_fields(const redisReply *fields, struct entry *entry,
@@ -47,12 +51,63 @@ struct page page_read(const redisReply *list, struct arena *arena)
         struct entry *entry = &page.entries[i];
 
         entry->id = reply_str(list->element[i]->element[0]);
+        entry->reply = fields;
         entry->deleted = fields->type == REDIS_REPLY_NIL;
         if (read_fields(fields, entry, &page.bytes) && page.count == i) {
             page.count++;
         }
     }
     return page;
+}
+
+/* As many as are likely to fit, growing by steps in case they will not. */
+static int64_t next_count(const struct page *page)
+{
+    int64_t sent = (int64_t) page->sent;
+    int64_t fitting = PAGE_BYTES * sent / ((int64_t) page->bytes + 1);
+
+    return page->count == 0
+               ? 1
+               : max_i64(1,
+                         min_i64(min_i64(4 * sent, PAGE_ENTRIES_MAX), fitting));
+}
+
+int pages_walk(struct redis *redis, const struct extent *extent,
+               page_visitor *visit, void *owner, struct error *err)
+{
+    char from[ENTRY_ID_MAX + 1] = "-";
+    int64_t count = 1;
+    bool more = true;
+    int rc = 0;
+
+    while (more && rc == 0) {
+        struct request request = { .reply_bytes_max =
+                                       count > 1 ? 2 * PAGE_BYTES : 0 };
+        struct arena arena = { 0 };
+        redisReply *reply;
+        struct page page;
+
+        request_words(&request, "XRANGE");
+        request_key(&request, redis, extent->queue, extent->suffix);
+        request_words(&request, from);
+        request_words(&request, extent->last);
+        request_words(&request, "COUNT");
+        request_int(&request, count);
+        if ((reply = redis_call(redis, &request, err)) == NULL) {
+            return -1;
+        }
+        page = page_read(reply, &arena);
+        if (page.count > 0) {
+            snprintf(from, sizeof(from), "(%s",
+                     page.entries[page.count - 1].id.data);
+            rc = visit(owner, &page, &arena, err);
+        }
+        more = page.sent > 0 && strcmp(from + 1, extent->last) != 0;
+        count = next_count(&page);
+        arena_free(&arena);
+        freeReplyObject(reply);
+    }
+    return rc;
 }
 
 /* Returns -1 for an id that was given by hand, and is not a time. */

@@ -2,10 +2,18 @@
 -- Comes before each script that stream_script() sends. They all run when Redis
 -- is full, since draining is what frees it.
 
-local stream, attempts, retry, history, dead, failing, state = unpack(KEYS)
+-- docs/data.md describes the first five. The others are internal:
+--   state   a hash of counts, and of why the store is down
+--   failed  the entries that have failed since an event was last stored; the
+--           score is 1 if that failure was free
+--   alone   the entries that must be tried alone
+--   places  for each event that keeps a place in its key's order, the id of its
+--           entry, or 'dead ' and the id of its dead letter
+local stream, attempts, retry, history, dead, state, failed, alone, places =
+    unpack(KEYS)
 local GROUP = 'postgres'
 local PARKED = 'hookwell-retry' -- the consumer of entries that wait to retry
-local DOWN_AFTER = 5 -- refused entries, with none stored in between
+local BYTES_MAX = 4 * 1024 * 1024 -- of entries, for one script to go through
 
 local function now_ms()
     local time = redis.call('TIME')
@@ -83,12 +91,21 @@ local function assign(id, consumer)
     return redis.call('XCLAIM', stream, GROUP, consumer, 0, id, 'JUSTID')[1]
 end
 
-local function is_down()
-    return redis.call('SCARD', failing) >= DOWN_AFTER
+local function read(key, id)
+    return redis.call('XRANGE', key, id, id)[1]
 end
 
-local function recoveries()
-    return tonumber(redis.call('HGET', state, 'recoveries') or 0)
+local function size_of(entry)
+    local bytes = 0
+    for _, part in ipairs(entry[2]) do
+        bytes = bytes + #part
+    end
+    return bytes
+end
+
+-- One of the numbers in `state`.
+local function figure(name)
+    return tonumber(redis.call('HGET', state, name) or 0)
 end
 
 -- Frees the memory of these finished entries, once no other group needs them.
@@ -123,6 +140,8 @@ local function forget(ids)
         call_on(ids, 'HDEL', history)
         call_on(ids, 'HDEL', attempts)
         call_on(ids, 'ZREM', retry)
+        call_on(ids, 'ZREM', failed)
+        call_on(ids, 'ZREM', alone)
     end
 end
 

@@ -7,8 +7,8 @@ extern const char stream_prelude_lua[];
 
 /* In the order in which the prelude names them. */
 static const char *const suffixes[] = { "",         ":attempts", ":retry",
-                                        ":history", ":dead",     ":failing",
-                                        ":state" };
+                                        ":history", ":dead",     ":state",
+                                        ":failed",  ":alone",    ":places" };
 
 /* The whole text of a script, which is kept for good. */
 static const char *with_prelude(const char *source)

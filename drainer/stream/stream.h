@@ -3,7 +3,6 @@
 #ifndef STREAM_STREAM_H
 #define STREAM_STREAM_H
 
-#include "drainer/config/config.h"
 #include "drainer/stream/page.h"
 
 struct stream {
@@ -11,8 +10,10 @@ struct stream {
     const char *consumer;
     const char *queue;
     uint64_t epoch; /* of the connection that the entry ids in hand came by */
-    int64_t recoveries; /* outages of the store that had ended, when tended */
 };
+
+/* Starts a request for a script, which fails unless the epoch still holds. */
+struct request stream_request(const struct stream *stream, const char *script);
 
 /* What became of some entries. */
 struct tally {
@@ -24,37 +25,36 @@ struct tally {
     int64_t batch_ms;
 };
 
-/* `ids` are in order, each followed by a space. */
-int stream_ack(const struct stream *stream, struct hw_str ids,
-               const struct tally *tally, struct error *err);
+/* Starts ack.lua's request. `ids` are in order, each followed by a space. */
+struct request stream_ack(const struct stream *stream, struct hw_str ids,
+                          const struct tally *tally);
 
+/* An entry that Postgres did not store. */
 struct refusal {
     const struct entry *entry;
     struct hw_str event_id;
-    struct error error; /* without a code, no retry can help */
-    enum { REFUSAL_WAITING, REFUSAL_DEAD, REFUSAL_TAKEN } fate;
+    bool has_place;
+    const struct error *error;
+    struct failure failure;
+
+    bool recorded;  /* not so if it is another drainer's, or was discarded */
+    int64_t doubts; /* free doubtful failures since the last success */
 };
 
-/*
- * Counts a failure against each entry and sets its fate. `others_stored`
- * shows that the store works. *down says whether it now counts as down.
- */
-int stream_fail(const struct stream *stream, const struct policy *policy,
-                struct refusal *refusals, size_t count, bool others_stored,
-                bool *down, struct error *err);
+/* Sets the last two members. */
+int stream_fail(const struct stream *stream, struct refusal *refusal,
+                struct error *err);
 
-enum turn { TURN_NOW, TURN_LATER, TURN_READ_AGAIN };
-
-/* Whether a keyed page may be stored. TURN_LATER sets the blocker's id. */
-int stream_turn(const struct stream *stream, const struct page *page, bool take,
-                enum turn *turn, char blocker[ENTRY_ID_MAX], struct error *err);
+/* Makes these refused entries due, or all for a count of 0. Counts, or -1. */
+int64_t stream_hurry(const struct stream *stream, const struct entry *entries,
+                     size_t count, struct error *err);
 
 /* These two are courtesies, so their failures are ignored. */
 void stream_stall(const struct stream *stream, const struct error *why);
 void stream_leave(const struct stream *stream);
 
-/* Whether anything is unread, in flight or due. *why says why it is stuck. */
-int stream_peek(const struct stream *stream, bool *busy, struct error *why,
+/* Whether anything is unread, in flight or due; and if the store is down. */
+int stream_peek(const struct stream *stream, bool *busy, bool *down,
                 struct error *err);
 
 #endif

@@ -1,13 +1,13 @@
--- A queue's upkeep. Whatever is to be stored again becomes pending for the
--- caller, who then reads its own history.
-local me, claim_after, cursor, most, known_born = unpack(ARGV)
+-- A queue's upkeep. What a silent consumer held becomes pending for the caller,
+-- who then reads its own history.
+local me, claim_after, cursor, known_born = unpack(ARGV)
 local now = now_ms()
 local lost, vanished = {}, 0
 
 -- At id 0, not $: entries may have come before the group.
 if not groups() then
     redis.call('XGROUP', 'CREATE', stream, GROUP, 0, 'MKSTREAM')
-    redis.call('DEL', attempts, retry, history, failing)
+    redis.call('DEL', attempts, retry, history, failed, alone)
     redis.call('HDEL', state, 'born', 'reported')
 end
 
@@ -56,24 +56,8 @@ if ours.pending > 0 then
     cursor = take_over(cursor, now, 100)
 end
 
--- While the store is down, untried entries make the better probes.
-local down = is_down()
-local discarded = {}
-if not (down and unread) then
-    for _, id in ipairs(redis.call('ZRANGE', retry, '-inf', now, 'BYSCORE',
-                                   'LIMIT', 0, down and DOWN_AFTER or most)) do
-        redis.call('ZREM', retry, id)
-        if not owner(id) then
-            discarded[#discarded + 1] = id
-        elseif not assign(id, me) then
-            lost[#lost + 1] = id
-        end
-    end
-end
-for _, ids in ipairs({ lost, discarded }) do
-    for _, id in ipairs(ids) do
-        finish({ id })
-    end
+for _, id in ipairs(lost) do
+    finish({ id })
 end
 count('lost', #lost)
 
@@ -111,18 +95,16 @@ if unswept then
 end
 
 local length = redis.call('XLEN', stream)
-local next_retry = redis.call('ZRANGE', retry, 0, 0, 'WITHSCORES')[2]
 return {
     'cursor', cursor,
     'born', born,
-    'recoveries', recoveries(),
+    'last_ms', figure('last_ms'),
     'more', more,
     'vanished', vanished,
     'lost', #lost,
     'mine', mine,
     'length', length,
     'unread', unread and math.max(length - ours.pending, 1) or 0,
-    'unread_bytes', unread and #table.concat(unread[2]) or 0,
+    'unread_bytes', unread and size_of(unread) or 0,
     'unread_age_ms', unread and math.max(now - unread[1]:match('%d+'), 0) or 0,
-    'retry_in_ms', next_retry and math.max(next_retry - now, 0) or -1,
 }

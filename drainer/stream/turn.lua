@@ -1,8 +1,9 @@
 -- Order. A keyed batch may be stored once no entry before its last one is
 -- pending outside it, but for those that wait to retry. Returns nothing then;
--- or else the oldest such entry, or 'again' if the caller is to read its own
--- history. With `take`, the caller gets those entries.
-local me, first, last, size, take = unpack(ARGV)
+-- or 'again' if the caller is to read its own history; or else a text that
+-- changes whenever those ahead make progress. With `take`, the caller gets
+-- their entries. One that is `searching` for a bad entry is making progress.
+local me, first, last, size, take, searching = unpack(ARGV)
 local blocker
 
 for _, holding in ipairs(redis.call('XPENDING', stream, GROUP)[4] or {}) do
@@ -30,4 +31,7 @@ for _, holding in ipairs(redis.call('XPENDING', stream, GROUP)[4] or {}) do
         end
     end
 end
-return blocker and (take == '1' and 'again' or blocker)
+if blocker then
+    return take == '1' and 'again' or blocker .. ' ' .. figure('searches')
+end
+count('searches', searching)

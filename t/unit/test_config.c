@@ -111,7 +111,7 @@ static void a_file_as_people_save_it(void **state)
     assert_int_equal(config->log_format, LOG_JSON);
     assert_string_equal(config->database, "host=h password='a ;b'");
     assert_int_equal(strlen(queue->name), 64);
-    assert_int_equal(queue->key.count, 2);
+    assert_non_null(strchr(queue->key, ' '));
     assert_int_equal(queue->rank.count, 2);
     assert_string_equal(queue->rank.items[0], "*.created");
     assert_int_equal(strlen(endpoint->url), strlen("https://x/a;b?#c") + 5000);

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "drainer/store/isolate.h"
+#include "drainer/base/isolate.h"
 
 enum { COUNT = 1000 };
 
@@ -17,36 +17,36 @@ struct cost {
     size_t sent;
 };
 
-static size_t last_offender(const bool *bad, size_t start, size_t size)
+static size_t last_offender(const bool *bad, size_t size)
 {
-    while (size > 0 && !bad[start + size - 1]) {
+    while (size > 0 && !bad[size - 1]) {
         size--;
     }
-    return size > 0 ? start + size - 1 : NO_SUSPECT;
+    return size > 0 ? size - 1 : NO_SUSPECT;
 }
 
 /* Checks that each event is stored or refused, rightly, once and in order. */
 static struct cost isolate(const bool *bad, enum hint hint, unsigned *seed)
 {
-    struct isolation it = isolation_begin(COUNT);
+    struct isolation it = { 0 };
     struct cost cost = { 0 };
     size_t next = 0;
 
-    while (it.size > 0) {
-        size_t offender = last_offender(bad, it.start, it.size);
-        size_t wrong = it.start + (size_t) rand_r(seed) % it.size;
+    while (next < COUNT) {
+        size_t size = isolation_size(&it, COUNT - next);
+        size_t offender = last_offender(bad + next, size);
+        size_t wrong = (size_t) rand_r(seed) % size;
 
-        assert_int_equal(it.start, next);
-        assert_true(it.start + it.size <= COUNT);
         cost.tries++;
-        cost.sent += it.size;
+        cost.sent += size;
         if (offender == NO_SUSPECT) {
-            next += it.size;
-            isolation_stored(&it);
-        } else if (isolation_refused(&it, hint == HINT_RIGHT   ? offender
-                                          : hint == HINT_WRONG ? wrong
-                                                               : NO_SUSPECT)) {
-            assert_int_equal(offender, next++);
+            next += size;
+            isolation_succeeded(&it, size);
+        } else if (isolation_failed(&it, size,
+                                    hint == HINT_RIGHT   ? offender
+                                    : hint == HINT_WRONG ? wrong
+                                                         : NO_SUSPECT)) {
+            assert_true(bad[next++]);
         }
     }
     assert_int_equal(next, COUNT);

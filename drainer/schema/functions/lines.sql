@@ -4,12 +4,12 @@
 --
 -- Lines change only under this lock, which is taken after any user code has
 -- run, so that user code never makes the store wait.
-CREATE FUNCTION hookwell.lock_lines(q text) RETURNS void LANGUAGE sql
+CREATE OR REPLACE FUNCTION hookwell.lock_lines(q text) RETURNS void LANGUAGE sql
 RETURN pg_advisory_xact_lock(x'686b7703'::int, hashtext(q));
 
 -- Lets the first of each of these lines go.
-CREATE FUNCTION hookwell.promote(q text, dest text, keys text[]) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION hookwell.promote(q text, dest text, keys text[])
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF cardinality(keys) > 0 THEN
         PERFORM hookwell.lock_lines(q);
@@ -27,8 +27,8 @@ END $$;
 
 -- Sends these deliveries, in this order, to the ends of their lines. Those
 -- that stand in line already keep their places.
-CREATE FUNCTION hookwell.line_up(q text, dest text, ids text[]) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION hookwell.line_up(q text, dest text, ids text[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     places jsonb;
     keys   text[];
@@ -46,18 +46,17 @@ BEGIN
     PERFORM hookwell.promote(q, dest, keys);
 END $$;
 
-CREATE VIEW hookwell.joining AS
-SELECT * FROM hookwell.deliveries
-WHERE held AND place IS NULL AND due_at <= now();
-
 -- Delayed jobs that have come due join their lines. A crowd of them joins a
 -- part at a time, and so do those with these keys, which others will follow.
-CREATE FUNCTION hookwell.join_due(q text, dest text, keys text[] DEFAULT '{}')
+CREATE OR REPLACE FUNCTION hookwell.join_due(q text, dest text,
+                                             keys text[] DEFAULT '{}')
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     most CONSTANT integer := 10000;
     ids  text[] := ARRAY(
-        SELECT id FROM hookwell.joining WHERE queue = q AND destination = dest
+        SELECT id FROM hookwell.deliveries
+        WHERE queue = q AND destination = dest AND held AND place IS NULL
+          AND due_at <= now()
         ORDER BY due_at, ticket LIMIT most);
 BEGIN
     IF ids <> '{}' THEN
@@ -66,22 +65,22 @@ BEGIN
     IF cardinality(ids) = most AND keys <> '{}' THEN
         -- IS TRUE makes it a lookup in a hash table, rather than a join.
         PERFORM hookwell.line_up(q, dest, ARRAY(
-            SELECT id FROM hookwell.joining
-            WHERE queue = q AND destination = dest
-              AND (key IN (SELECT unnest(keys))) IS TRUE
+            SELECT id FROM hookwell.deliveries
+            WHERE queue = q AND destination = dest AND held AND place IS NULL
+              AND due_at <= now() AND (key IN (SELECT unnest(keys))) IS TRUE
             ORDER BY due_at, ticket LIMIT most));
     END IF;
 END $$;
 
 -- For on_dead = skip: takes the dead out of the lines that they hold.
-CREATE FUNCTION hookwell.skip_dead(q text, dest text) RETURNS void
+CREATE OR REPLACE FUNCTION hookwell.skip_dead(q text, dest text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     keys text[];
 BEGIN
     PERFORM hookwell.lock_lines(q);
     WITH skipped AS (
-        UPDATE hookwell.deliveries SET place = NULL
+        UPDATE hookwell.deliveries SET place = NULL, held = false
         WHERE queue = q AND destination = dest AND state = 'dead'
           AND place IS NOT NULL
         RETURNING key)
@@ -91,7 +90,7 @@ END $$;
 
 -- Cancels waiting or dead deliveries, except those being run at this moment.
 -- Returns how many it cancelled.
-CREATE FUNCTION hookwell.withdraw(q text, dest text, ids text[])
+CREATE OR REPLACE FUNCTION hookwell.withdraw(q text, dest text, ids text[])
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     locked tid[];
@@ -118,8 +117,8 @@ END $$;
 
 -- Gives deliveries that are in one of these states a fresh start, in the
 -- order given. Returns how many there were.
-CREATE FUNCTION hookwell.revive(q text, dest text, ids text[], states text[],
-                                why text)
+CREATE OR REPLACE FUNCTION hookwell.revive(q text, dest text, ids text[],
+                                           states text[], why text)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     revived integer;
@@ -127,17 +126,19 @@ BEGIN
     PERFORM hookwell.lock_lines(q);
     UPDATE hookwell.deliveries
     SET state = 'waiting', attempts = 0, due_at = now(), finished_at = NULL,
+        next_try = 'first', failed_after = NULL,
         replayed_at = CASE why WHEN 'replay' THEN now() ELSE replayed_at END,
         history = hookwell.noted(history, jsonb_build_object('action', why))
     WHERE queue = q AND id = ANY (ids) AND destination = dest
-      AND state = ANY (states);
+      AND state = ANY (states) AND NOT reserved;
     GET DIAGNOSTICS revived = ROW_COUNT;
     PERFORM hookwell.line_up(q, dest, ids);
     RETURN revived;
 END $$;
 
 -- Retries up to `most` dead deliveries, oldest first; for scheduled redrives.
-CREATE FUNCTION hookwell.redrive(queue text, destination text, most integer)
+CREATE OR REPLACE FUNCTION hookwell.redrive(queue text, destination text,
+                                            most integer)
 RETURNS integer LANGUAGE plpgsql AS $$
 BEGIN
     -- Revived under any other name, they would wait unseen for ever.
@@ -152,4 +153,22 @@ BEGIN
         WHERE d.queue = redrive.queue AND d.destination = redrive.destination
           AND d.state = 'dead' AND NOT d.reserved
         ORDER BY d.finished_at LIMIT most), '{dead}', 'retry');
+END $$;
+
+-- Makes failed deliveries due now: those to one destination, or to all if it
+-- is null. Returns how many had to wait.
+CREATE OR REPLACE FUNCTION hookwell.retry_now(q text, dest text)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    waiting integer;
+BEGIN
+    UPDATE hookwell.deliveries SET due_at = now() WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM hookwell.deliveries
+        WHERE queue = q AND destination = coalesce(dest, destination)
+          AND state = 'waiting' AND NOT held AND NOT reserved
+          AND next_try <> 'first' AND due_at > now() FOR UPDATE SKIP LOCKED));
+    GET DIAGNOSTICS waiting = ROW_COUNT;
+    UPDATE hookwell.destinations SET probe_at = now(), probes = 0
+    WHERE queue = q AND name = coalesce(dest, name) AND probe_at IS NOT NULL;
+    RETURN waiting;
 END $$;

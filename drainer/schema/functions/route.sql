@@ -2,8 +2,9 @@
 -- that takes it and has none yet. Events come in stream order; dues are
 -- milliseconds since 1970, and one in the past means now. Returns how many it
 -- recorded.
-CREATE FUNCTION hookwell.route(q text, ids text[], kinds text[], keys text[],
-                               dues bigint[], only_to text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION hookwell.route(q text, ids text[], kinds text[],
+                                          keys text[], dues bigint[],
+                                          only_to text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     recorded integer;
@@ -15,7 +16,10 @@ BEGIN
     END IF;
     IF EXISTS (SELECT FROM hookwell.deliveries WHERE queue = q AND reserved)
     THEN
-        PERFORM hookwell.take_reserved(q, ids, dues);
+        -- A delayed job gives its place up, and gets another when it is due.
+        PERFORM hookwell.move_places(q, ids, ARRAY(
+            SELECT CASE WHEN to_timestamp(due / 1e3) > now() THEN 'gone'
+                        ELSE 'stored' END FROM unnest(ids, dues) e (id, due)));
     END IF;
 
     INSERT INTO hookwell.deliveries
@@ -48,47 +52,4 @@ BEGIN
           ORDER BY e.n) e;
     GET DIAGNOSTICS recorded = ROW_COUNT;
     RETURN recorded;
-END $$;
-
--- Keeps the place of an event that Postgres refuses, so that later events of
--- its key are stored but not delivered before it. If the event is still not
--- there after the wait, the reserved delivery dies like any other.
-CREATE FUNCTION hookwell.reserve(q text, event text, type text, key text,
-                                 wait_ms bigint)
-RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM hookwell.events WHERE queue = q AND id = event)
-    THEN
-        PERFORM hookwell.route(q, ARRAY[event], ARRAY[type], ARRAY[key], '{}');
-        UPDATE hookwell.deliveries
-        SET reserved = true, due_at = now() + wait_ms * interval '1 ms'
-        WHERE queue = q AND id = event;
-    END IF;
-END $$;
-
--- Gives these events the places reserved for them, where those still stand.
-CREATE FUNCTION hookwell.take_reserved(q text, ids text[], dues bigint[])
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    r record;
-BEGIN
-    FOR r IN
-        SELECT d.*, to_timestamp(e.due / 1e3) > now() AS delayed
-        FROM unnest(ids, dues) e (id, due),
-        LATERAL (SELECT id, destination, key, place, reserved
-                 FROM hookwell.deliveries
-                 WHERE queue = q AND id = e.id OFFSET 0) d
-        WHERE d.reserved
-    LOOP
-        IF r.place IS NULL OR r.delayed THEN
-            DELETE FROM hookwell.deliveries
-            WHERE queue = q AND id = r.id AND destination = r.destination;
-            PERFORM hookwell.promote(q, r.destination, ARRAY[r.key]);
-        ELSE
-            UPDATE hookwell.deliveries
-            SET reserved = false, state = 'waiting', due_at = now(),
-                finished_at = NULL
-            WHERE queue = q AND id = r.id AND destination = r.destination;
-        END IF;
-    END LOOP;
 END $$;

@@ -1,12 +1,13 @@
 -- Calls the user's function on these events in turn, stopping early once the
 -- time is up. If a call fails, all of them are undone: `ran` is then the
 -- number before that one, or null for a deferred constraint.
-CREATE FUNCTION hookwell.apply(function text, q text, ids text[],
-                               budget_ms bigint, OUT ran integer,
-                               OUT code text, OUT message text)
+--
+-- It leaves every setting at its default, so the caller must set its own again.
+CREATE OR REPLACE FUNCTION hookwell.apply(function text, q text, ids text[],
+    budget_ms bigint, lock_ms text, OUT ran integer, OUT code text,
+    OUT message text)
 LANGUAGE plpgsql AS $$
 DECLARE
-    named regproc := (function || '(hookwell.events)')::regprocedure;
     stop  timestamptz := clock_timestamp() + budget_ms * interval '1 ms';
     calls refcursor;
     call  record;
@@ -16,10 +17,15 @@ BEGIN
     OPEN calls NO SCROLL FOR EXECUTE format(
         'SELECT given.id, %s(e)::text FROM unnest($2) given (id), LATERAL ('
         '    SELECT e FROM hookwell.events e'
-        '    WHERE e.queue = $1 AND e.id = given.id OFFSET 0) stored', named)
+        '    WHERE e.queue = $1 AND e.id = given.id OFFSET 0) stored',
+        (function || '(hookwell.events)')::regprocedure::regproc)
         USING q, ids;
     LOOP
+        lock_ms := set_config('lock_timeout', lock_ms, true);
         FETCH calls INTO call;
+        -- What one call sets must reach neither the next nor our statements.
+        RESET ROLE;
+        RESET ALL;
         IF call.id IS DISTINCT FROM ids[ran + 1] THEN
             RAISE no_data_found USING MESSAGE = 'the event has been deleted';
         END IF;

@@ -1,25 +1,12 @@
 -- What hookwell dlq and hookwell replay read and do, a page at a time.
 
--- See struct record in drainer/recover/record.h.
-CREATE TYPE hookwell.record AS (
-    destination text,
-    id          text,
-    type        text,
-    standing    text,
-    attempts    integer,
-    error       text,
-    history     text,
-    at_ms       bigint,
-    bookmark    text
-);
-
-CREATE FUNCTION hookwell.last_error(history jsonb) RETURNS text
+CREATE OR REPLACE FUNCTION hookwell.last_error(history jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN jsonb_path_query_array(history, '$[*].error') ->> -1;
 
 -- Dead deliveries: of these events, or else the next after a bookmark.
-CREATE FUNCTION hookwell.dead_page(q text, ids text[], after_dest text,
-                                   after timestamptz, until timestamptz)
+CREATE OR REPLACE FUNCTION hookwell.dead_page(q text, ids text[],
+    after_dest text, after timestamptz, until timestamptz)
 RETURNS SETOF hookwell.record LANGUAGE plpgsql AS $$
 DECLARE
     page hookwell.deliveries[];
@@ -29,20 +16,21 @@ BEGIN
             SELECT d FROM unnest(ids) e,
             LATERAL (SELECT d FROM hookwell.deliveries d
                      WHERE d.queue = q AND d.id = e OFFSET 0) found
-            WHERE (d).state = 'dead' AND (d).finished_at <= until
+            WHERE (d).state = 'dead' AND NOT (d).reserved
+              AND (d).finished_at <= until
             ORDER BY (d).destination, (d).finished_at);
     ELSE
         page := ARRAY(
             SELECT d FROM hookwell.deliveries d
-            WHERE queue = q AND state = 'dead' AND finished_at <= until
+            WHERE queue = q AND state = 'dead' AND NOT reserved
+              AND finished_at <= until
               AND (destination, finished_at) > (after_dest, after)
             ORDER BY destination, finished_at FETCH FIRST 1000 ROWS WITH TIES);
     END IF;
     RETURN QUERY
     SELECT d.destination, d.id,
            (SELECT type FROM hookwell.events WHERE queue = q AND id = d.id),
-           CASE WHEN d.reserved THEN 'reserved'
-                WHEN d.destination = '-' THEN 'unrouted'
+           CASE WHEN d.destination = '-' THEN 'unrouted'
                 WHEN NOT EXISTS (SELECT FROM hookwell.destinations t
                                  WHERE t.queue = q AND t.name = d.destination)
                     THEN 'orphan'
@@ -55,14 +43,16 @@ END $$;
 -- Events in order of arrival, with their deliveries to one destination: those
 -- with these ids, those with these numbers, and the next that are numbered
 -- between two. A bookmark is the number, then the arrival in microseconds.
-CREATE FUNCTION hookwell.event_page(q text, dest text, ids text[],
-                                    seqs bigint[], after bigint, until bigint)
+CREATE OR REPLACE FUNCTION hookwell.event_page(q text, dest text, ids text[],
+                                               seqs bigint[], after bigint,
+                                               until bigint)
 RETURNS SETOF hookwell.record LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT dest, e.id, e.type,
            CASE WHEN d.state IS NOT NULL THEN d.state
-                WHEN (t.types IS NULL OR coalesce(e.type, '') LIKE ANY (t.types))
+                WHEN (t.types IS NULL
+                      OR coalesce(e.type, '') LIKE ANY (t.types))
                  AND NOT EXISTS (SELECT FROM hookwell.jobs j
                                  WHERE j.queue = q AND j.id = e.id
                                    AND j.cancels IS NOT NULL OFFSET 0)
@@ -91,7 +81,7 @@ BEGIN
 END $$;
 
 -- A row for each id in turn, until they come to some megabytes.
-CREATE FUNCTION hookwell.contents(q text, ids text[])
+CREATE OR REPLACE FUNCTION hookwell.contents(q text, ids text[])
 RETURNS TABLE (headers text, body bytea, lacks_payload boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -110,9 +100,9 @@ END $$;
 
 -- Gives stored events, in order, what today's rules would have given them.
 -- Doing so twice changes nothing.
-CREATE FUNCTION hookwell.backfill(q text, ids text[], keys text[],
-                                  versions numeric[], ranks integer[],
-                                  payloads jsonb[])
+CREATE OR REPLACE FUNCTION hookwell.backfill(q text, ids text[], keys text[],
+                                             versions numeric[],
+                                             ranks integer[], payloads jsonb[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     e       record;
@@ -157,12 +147,13 @@ END $$;
 -- Routes stored events, in order, to one destination or to all. A delayed job
 -- keeps its time, and one that nothing took is not dead once something does.
 -- Returns how many events got a delivery.
-CREATE FUNCTION hookwell.reroute(q text, dest text, ids text[])
+CREATE OR REPLACE FUNCTION hookwell.reroute(q text, dest text, ids text[])
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     routed  integer;
     adopted integer;
 BEGIN
+    PERFORM hookwell.lock_lines(q); -- so that none is pruned meanwhile
     SELECT hookwell.route(q, array_agg(e.id ORDER BY n),
                           array_agg(e.type ORDER BY n),
                           array_agg(e.key ORDER BY n),
@@ -195,46 +186,14 @@ BEGIN
     RETURN CASE WHEN dest IS NULL THEN adopted ELSE routed END;
 END $$;
 
--- These events are on their way again, so their places are not dead. The store
--- sets a new time if it refuses one.
-CREATE FUNCTION hookwell.reserve_again(q text, ids text[]) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF EXISTS (SELECT FROM hookwell.deliveries WHERE queue = q AND reserved)
-    THEN
-        PERFORM hookwell.lock_lines(q);
-        UPDATE hookwell.deliveries
-        SET state = 'waiting', finished_at = NULL,
-            due_at = now() + interval '1 day'
-        WHERE ctid = ANY (ARRAY(
-            SELECT d.ctid FROM unnest(ids) given,
-            LATERAL (SELECT ctid, reserved, state
-                     FROM hookwell.deliveries WHERE queue = q AND id = given
-                     OFFSET 0 FOR UPDATE SKIP LOCKED) d
-            WHERE d.reserved AND d.state <> 'cancelled'));
-    END IF;
-END $$;
-
--- Releases the keys whose places were kept for these events.
-CREATE FUNCTION hookwell.unreserve(q text, ids text[]) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    -- Held from here, so that none of them is stored meanwhile.
-    PERFORM hookwell.lock_lines(q);
-    PERFORM hookwell.withdraw(q, d.destination, array_agg(d.id))
-    FROM unnest(ids) given,
-    LATERAL (SELECT id, destination, reserved FROM hookwell.deliveries
-             WHERE queue = q AND id = given OFFSET 0) d
-    WHERE d.reserved GROUP BY d.destination;
-END $$;
-
 -- Withdraws those that are still dead: another operator may have retried some.
-CREATE FUNCTION hookwell.drop_dead(q text, dest text, ids text[])
+CREATE OR REPLACE FUNCTION hookwell.drop_dead(q text, dest text, ids text[])
 RETURNS integer LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM hookwell.lock_lines(q);
     RETURN hookwell.withdraw(q, dest, ARRAY(
         SELECT given FROM unnest(ids) given
         WHERE (SELECT state FROM hookwell.deliveries
-               WHERE queue = q AND id = given AND destination = dest) = 'dead'));
+               WHERE queue = q AND id = given AND destination = dest)
+              = 'dead'));
 END $$;

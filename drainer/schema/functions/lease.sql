@@ -1,9 +1,11 @@
--- Leases. A call can outlast any transaction, so a drainer claims an
--- endpoint's deliveries by listing them in its lease, which it renews.
+-- Leases. Work done outside Postgres can outlast any transaction, so its holder
+-- claims deliveries by listing them in a lease, which it renews. Only the
+-- holder may settle them, and they are free again once the lease has lapsed.
+-- A holder is any number: nothing here knows that it is a drainer.
 
--- The deliveries that this drainer may settle. The lock keeps that true.
-CREATE FUNCTION hookwell.leased(q text, dest text, me bigint) RETURNS text[]
-LANGUAGE plpgsql AS $$
+-- The deliveries that this holder may settle. The lock keeps that true.
+CREATE OR REPLACE FUNCTION hookwell.leased(q text, dest text, me bigint)
+RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM hookwell.destinations
     WHERE queue = q AND name = dest FOR UPDATE;
@@ -11,10 +13,10 @@ BEGIN
                  WHERE queue = q AND destination = dest AND holder = me);
 END $$;
 
--- The leases of other drainers, less those that have lapsed. The last part of
--- a lease, its grace, runs only from when another drainer finds it overdue:
+-- The leases of other holders, less those that have lapsed. The last part of
+-- a lease, its grace, runs only from when another holder finds it overdue:
 -- otherwise the first one back from an outage would take everyone's calls.
-CREATE FUNCTION hookwell.rivals(q text, dest text, me bigint)
+CREATE OR REPLACE FUNCTION hookwell.rivals(q text, dest text, me bigint)
 RETURNS SETOF hookwell.leases LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM hookwell.leases
@@ -28,15 +30,14 @@ BEGIN
     WHERE queue = q AND destination = dest AND holder <> me;
 END $$;
 
--- Renews a drainer's lease, for the busy deliveries that are still its own
+-- Renews a lease, for the busy deliveries that are still its own
 -- and for new ones: enough to fill the concurrency that others leave, and
 -- `spare` more, within a budget of bytes. `nth` grows with each request.
-CREATE FUNCTION hookwell.lease(q text, dest text, me bigint, nth bigint,
-                               lease_ms bigint, busy text[],
-                               concurrency integer, spare integer, rate float8,
-                               bytes bigint)
-RETURNS TABLE (id text, key text, attempts integer, verdict text,
-               chained boolean, alone boolean, type text, headers text,
+CREATE OR REPLACE FUNCTION hookwell.renew_lease(q text, dest text, me bigint,
+    nth bigint, lease_ms bigint, busy text[], concurrency integer,
+    spare integer, rate float8, bytes bigint)
+RETURNS TABLE (id text, key text, attempts integer, others_succeeded boolean,
+               cancelled boolean, chained boolean, type text, headers text,
                body bytea, slots integer)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -44,6 +45,7 @@ DECLARE
     own    text[] := hookwell.leased(q, dest, me);
     kept   text[] := ARRAY(SELECT unnest(busy) INTERSECT SELECT unnest(own));
     third  interval := lease_ms * interval '1 ms' / 3;
+    half   integer := (concurrency + 1) / 2;
     rival  hookwell.leases;
     barred text[] := busy;
     picked tid[] := '{}';
@@ -61,7 +63,7 @@ BEGIN
     IF concurrency > 0 AND bytes > 0 THEN
         picked := hookwell.pick(q, dest, hookwell.admit(
             q, dest, concurrency + spare - cardinality(busy), rate),
-            false, barred);
+            half, barred);
     END IF;
     IF busy = '{}' AND picked = '{}' THEN
         DELETE FROM hookwell.leases
@@ -76,7 +78,7 @@ BEGIN
             SELECT c.*, e.*,
                    sum(length(e.body)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING
                                              AND 1 PRECEDING) AS before
-            FROM hookwell.describe(q, picked) c LEFT JOIN LATERAL (
+            FROM hookwell.describe(q, dest, picked) c LEFT JOIN LATERAL (
                 SELECT e.type, e.headers, e.body FROM hookwell.events e
                 WHERE e.queue = q AND e.id = c.id OFFSET 0) e ON true) sized
         WHERE coalesce(before, 0) < bytes),
@@ -88,8 +90,7 @@ BEGIN
             SET request = excluded.request, slots = excluded.slots,
                 expires_at = excluded.expires_at, grace = excluded.grace,
                 ids = excluded.ids)
-    SELECT f.id, f.key, f.attempts,
-           CASE WHEN f.body IS NULL THEN 'missing' ELSE f.verdict END,
-           f.chained, f.alone, f.type, f.headers::text, f.body, slots
+    SELECT f.id, f.key, f.attempts, f.others_succeeded, f.cancelled, f.chained,
+           f.type, f.headers::text, f.body, slots
     FROM fitting f;
 END $$;

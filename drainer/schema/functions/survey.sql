@@ -2,13 +2,14 @@
 
 -- Each destination that is in the rules, or has unfinished deliveries. The
 -- indexes are skipped through, a destination a step.
-CREATE FUNCTION hookwell.all_destinations()
+CREATE OR REPLACE FUNCTION hookwell.all_destinations()
 RETURNS TABLE (queue text, name text) LANGUAGE plpgsql AS $$
 DECLARE
     unfinished text;
 BEGIN
     RETURN QUERY SELECT t.queue, t.name FROM hookwell.destinations t;
-    FOREACH unfinished IN ARRAY ARRAY['state = ''waiting'' AND NOT held',
+    FOREACH unfinished IN ARRAY ARRAY[
+        'state = ''waiting'' AND NOT held AND NOT reserved',
         'held AND place IS NULL', 'state = ''dead''']
     LOOP
         RETURN QUERY EXECUTE format(
@@ -22,42 +23,46 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION hookwell.age_ms(moment timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION hookwell.age_ms(moment timestamptz) RETURNS bigint
 LANGUAGE sql STABLE RETURN 1e3 * extract(epoch FROM now() - moment);
 
-CREATE FUNCTION hookwell.epoch_ms(moment timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION hookwell.epoch_ms(moment timestamptz) RETURNS bigint
 LANGUAGE sql STABLE RETURN floor(1e3 * extract(epoch FROM moment));
 
-CREATE FUNCTION hookwell.epoch_us(moment timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION hookwell.epoch_us(moment timestamptz) RETURNS bigint
 LANGUAGE sql STABLE RETURN 1e6 * extract(epoch FROM moment);
 
+-- The deliveries that wait only for a time between these two: the first so
+-- many of each kind.
+CREATE OR REPLACE FUNCTION hookwell.waiting(q text, dest text,
+                                            after timestamptz,
+                                            until timestamptz, most integer)
+RETURNS TABLE (next_try text, due_at timestamptz) LANGUAGE sql STABLE AS $$
+    SELECT kind, d.due_at FROM unnest('{retry,free,alone,first}'::text[]) kind,
+    LATERAL (SELECT due_at FROM hookwell.ready(q, dest, kind)
+             WHERE due_at > after AND due_at <= until
+             ORDER BY due_at LIMIT most) d
+    UNION ALL
+    (SELECT 'first', due_at FROM hookwell.deliveries
+     WHERE queue = q AND destination = dest AND held AND place IS NULL
+       AND due_at > after AND due_at <= until ORDER BY due_at LIMIT most)
+$$;
+
 -- Counts a destination's unfinished deliveries, each kind up to the cap.
-CREATE FUNCTION hookwell.workload(q text, dest text, cap integer,
+CREATE OR REPLACE FUNCTION hookwell.workload(q text, dest text, cap integer,
     OUT due bigint, OUT lag_ms bigint, OUT later bigint, OUT retrying bigint,
     OUT held bigint, OUT held_capped boolean, OUT dead bigint,
     OUT held_keys bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
     SELECT count(*), hookwell.age_ms(min(due_at)) INTO due, lag_ms
-    FROM ((SELECT d.due_at FROM hookwell.deliveries d
-           WHERE d.queue = q AND d.destination = dest AND d.state = 'waiting'
-             AND NOT d.held AND d.due_at <= now() ORDER BY d.due_at LIMIT cap)
-          UNION ALL
-          (SELECT j.due_at FROM hookwell.joining j
-           WHERE j.queue = q AND j.destination = dest
-           ORDER BY j.due_at LIMIT cap)
-          ORDER BY 1 LIMIT cap) found;
+    FROM (SELECT * FROM hookwell.waiting(q, dest, '-infinity', now(), cap)
+          ORDER BY due_at LIMIT cap) found;
 
-    SELECT count(*), count(*) FILTER (WHERE attempts > 0) INTO later, retrying
-    FROM ((SELECT d.attempts FROM hookwell.deliveries d
-           WHERE d.queue = q AND d.destination = dest AND d.state = 'waiting'
-             AND NOT d.held AND d.due_at > now() ORDER BY d.due_at LIMIT cap)
-          UNION ALL
-          (SELECT 0 FROM hookwell.deliveries d
-           WHERE d.queue = q AND d.destination = dest AND d.held
-             AND d.place IS NULL AND d.due_at > now()
-           ORDER BY d.due_at LIMIT cap)
-          LIMIT cap) found;
+    SELECT count(*), count(*) FILTER (WHERE next_try <> 'first')
+    INTO later, retrying
+    FROM (SELECT * FROM hookwell.waiting(q, dest, now(), 'infinity', cap)
+          ORDER BY due_at LIMIT cap) found;
 
     SELECT count(*) FILTER (WHERE found.held), count(*) = cap
     INTO held, held_capped
@@ -74,8 +79,8 @@ END $$;
 
 -- Where to start reading a queue, for the events stored since a time. seq
 -- follows stored_at but for the length of a transaction, hence the margin.
-CREATE FUNCTION hookwell.seq_before(q text, moment timestamptz) RETURNS bigint
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION hookwell.seq_before(q text, moment timestamptz)
+RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     low    bigint := 0;
     high   bigint := hookwell.last_seq(q);
@@ -94,7 +99,7 @@ BEGIN
     RETURN low;
 END $$;
 
-CREATE FUNCTION hookwell.last_seq(q text) RETURNS bigint
+CREATE OR REPLACE FUNCTION hookwell.last_seq(q text) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN coalesce((SELECT seq FROM hookwell.events WHERE queue = q AND seq > 0
@@ -102,16 +107,16 @@ BEGIN
 END $$;
 
 -- The seq that this many of a queue's events come after.
-CREATE FUNCTION hookwell.seq_back(q text, count bigint) RETURNS bigint
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION hookwell.seq_back(q text, count bigint)
+RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     RETURN coalesce((SELECT seq FROM hookwell.events WHERE queue = q AND seq > 0
                      ORDER BY seq DESC OFFSET count LIMIT 1), 0);
 END $$;
 
 -- The next events between two numbers, until they come to some megabytes.
-CREATE FUNCTION hookwell.tail(q text, after bigint, until bigint,
-                              with_bodies boolean)
+CREATE OR REPLACE FUNCTION hookwell.tail(q text, after bigint, until bigint,
+                                         with_bodies boolean)
 RETURNS TABLE (seq bigint, id text, type text, key text, received_ms bigint,
                headers text, body bytea)
 LANGUAGE plpgsql AS $$

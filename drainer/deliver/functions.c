@@ -1,0 +1,186 @@
+#include "drainer/deliver/functions.h"
+
+#include "drainer/base/failure.h"
+#include "drainer/base/number.h"
+#include "drainer/deliver/apply.h"
+
+enum { FIRST_BATCH_SIZE = 8 };
+
+/* One queue's function. The pairs are indexed by whether a run is alone. */
+struct function {
+    struct errand errand;
+    bool ready[2];
+    int running[2];
+    uint64_t turn[2]; /* when it last started a run, as a count */
+    int64_t batch_size;
+    bool backlog; /* its last batch left work */
+    int failures; /* of whole transactions, in a row */
+    int64_t rest_until;
+};
+
+/* What the threads share. Times are monotonic. */
+static struct {
+    pthread_mutex_t lock;
+    struct function **items;
+    size_t count;
+    uint64_t turns;
+    uint64_t heard;
+    int64_t read_at;  /* when the agenda was last read */
+    int64_t stale_at; /* when it may have more */
+    struct arena arena;
+} all = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+int64_t functions_threads(int64_t connections)
+{
+    return max_i64(connections - 1, 3);
+}
+
+static struct function *function_of(const struct queue *queue)
+{
+    for (size_t i = 0; i < all.count; i++) {
+        if (strcmp(all.items[i]->errand.to.queue->name, queue->name) == 0) {
+            return all.items[i];
+        }
+    }
+    all.items = arena_grow(&all.arena, all.items, all.count, sizeof(void *));
+    all.items[all.count] = arena_calloc(&all.arena, 1, sizeof(struct function));
+    all.items[all.count]->batch_size = FIRST_BATCH_SIZE;
+    return all.items[all.count++];
+}
+
+static void read_agenda(struct drainer *drainer)
+{
+    int64_t wait_ms = AGENDA_IDLE_MS;
+    struct arena arena = { 0 };
+    struct agenda agenda;
+    struct error err;
+
+    if (agenda_read(drainer, true, &arena, &agenda, &err) != 0) {
+        pool_report(drainer->pool, NULL, "cannot look for work", &err);
+    }
+    for (size_t i = 0; i < all.count; i++) {
+        all.items[i]->ready[false] = all.items[i]->ready[true] = false;
+    }
+    for (size_t i = 0; i < agenda.count; i++) {
+        const struct errand *errand = &agenda.errands[i];
+        struct function *function = function_of(errand->to.queue);
+        int64_t soonest_ms = min_i64(errand->wait_ms, errand->alone_ms);
+
+        function->errand = *errand;
+        function->ready[false] = errand->wait_ms == 0;
+        function->ready[true] = errand->alone_ms == 0;
+        wait_ms =
+            min_i64(wait_ms, soonest_ms > 0 ? soonest_ms : AGENDA_BUSY_MS);
+    }
+    all.read_at = monotonic_ms();
+    all.stale_at = all.read_at + wait_ms;
+    arena_free(&arena);
+}
+
+/* The function that has waited longest for such a run, or NULL. */
+static struct function *choose(const struct drainer *drainer, bool alone)
+{
+    int64_t most = functions_threads(drainer->config->connections) - 1;
+    struct function *chosen = NULL;
+    int64_t now = monotonic_ms();
+
+    for (size_t i = 0; i < all.count; i++) {
+        struct function *one = all.items[i];
+
+        /* Events that hang leave a thread for the rest of their queue, too. */
+        if (one->ready[alone] && one->rest_until <= now
+            && one->running[false] + one->running[true] < most
+            && (!alone || one->running[true] < most - 1)
+            && (chosen == NULL || one->turn[alone] < chosen->turn[alone])) {
+            chosen = one;
+        }
+    }
+    return chosen;
+}
+
+static struct function *start(struct drainer *drainer,
+                              struct application *application)
+{
+    struct function *function;
+    bool alone;
+
+    if (bell_wait(&drainer->apply_work, &all.heard, 0)) {
+        all.stale_at = 0;
+    }
+    if (monotonic_ms() >= all.stale_at
+        && (monotonic_ms() >= all.read_at + AGENDA_BUSY_MS
+            || choose(drainer, false) == NULL)) {
+        read_agenda(drainer);
+    }
+    function = choose(drainer, true);
+    alone = function != NULL && pool_reserve(drainer->pool, false);
+    if (!alone && (function = choose(drainer, false)) == NULL) {
+        return NULL;
+    }
+    function->ready[alone] = !alone && function->backlog;
+    function->running[alone]++;
+    function->turn[alone] = ++all.turns;
+    *application = (struct application){
+        .errand = function->errand,
+        .wanted = alone ? 1
+                        : min_i64(function->batch_size,
+                                  function->errand.to.policy->batch_size),
+        .alone = alone,
+    };
+    return function;
+}
+
+/* A batch may be twice what the last one got through in its time. */
+static void end(struct function *function, const struct application *done,
+                bool failed)
+{
+    const struct backoff pause = { 20, 1000 };
+
+    function->running[done->alone]--;
+    function->failures = failed ? function->failures + 1 : 0;
+    if (failed) {
+        function->rest_until =
+            monotonic_ms() + backoff_ms(pause, function->failures);
+    }
+    if (done->claimed > 0) {
+        all.stale_at = 0;
+    }
+    if (done->alone) {
+        return;
+    }
+    function->backlog =
+        done->claimed == done->wanted || done->concluded < done->claimed;
+    function->ready[false] &= done->claimed > 0;
+    if (function->backlog) {
+        function->batch_size = max_i64(2 * done->concluded, 1);
+    }
+}
+
+void functions_run(struct worker *worker)
+{
+    struct drainer *drainer = worker->drainer;
+    uint64_t heard = 0;
+
+    while (worker_runs(worker)) {
+        struct application application;
+        struct function *function;
+        int64_t stale_at;
+        int rc;
+
+        pthread_mutex_lock(&all.lock);
+        function = start(drainer, &application);
+        stale_at = all.stale_at;
+        pthread_mutex_unlock(&all.lock);
+        if (function == NULL) {
+            bell_wait(&drainer->apply_work, &heard, stale_at - monotonic_ms());
+            continue;
+        }
+        rc = apply_batch(drainer, &application);
+        if (application.alone) {
+            pool_unreserve(drainer->pool);
+        }
+        pthread_mutex_lock(&all.lock);
+        end(function, &application, rc != 0);
+        pthread_mutex_unlock(&all.lock);
+    }
+}
