@@ -7,7 +7,7 @@ from .builds import PLAIN_BUILD, MissingBuild
 
 
 def release_build() -> Path:
-    """For `stack.hookwell(redis, db, build=...)`. It has no module."""
+    """For `stack.hookwell(redis, db, build=...)`; the source is above it."""
     folder = Path(os.environ.get("HOOKWELL_TEST_RELEASE")
                   or PLAIN_BUILD / "0.1.0/build").resolve()
     if not (folder / "hookwell").exists():
