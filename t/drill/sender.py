@@ -7,7 +7,9 @@ import re
 import threading
 from typing import Iterator
 
-from .events import LANES, PERSISTENT, Events
+from harness import eventually
+
+from .events import LANES, Events
 
 REPLY_SECONDS = 30
 RETRY_SECONDS = 0.05
@@ -74,6 +76,15 @@ class Sender(threading.Thread):
         self._stopping = True
         self.join()
 
+    def flush(self, timeout: float) -> None:
+        """Waits until the events that are planned or under way are sent."""
+        eventually(lambda: len(self._events.planned), 0, timeout=timeout,
+                   what="bad events to be sent")
+        before = [len(fates) for fates in self._fates]
+        eventually(lambda: all(len(fates) > count for fates, count
+                               in zip(self._fates, before)),
+                   timeout=timeout, what="every sender to be answered")
+
     def ledger(self) -> Iterator[tuple[int, int]]:
         """Each event's number and fate."""
         for lane, fates in enumerate(self._fates):
@@ -92,7 +103,7 @@ class Sender(threading.Thread):
         connection.close()
 
     async def _send(self, connection: _Connection, number: int) -> Fate:
-        event = self._events[number]
+        event = self._events.make(number)
 
         async def attempt() -> int:
             status = await connection.exchange(event.request())
@@ -102,8 +113,7 @@ class Sender(threading.Thread):
             return status
 
         status = await attempt()
-        while (status != 202 and event.queue in PERSISTENT
-               and not self._stopping):
+        while status != 202 and event.persistent and not self._stopping:
             status = await attempt()
         if status == 202 and event.repeated:
             await attempt()
