@@ -108,13 +108,18 @@ def test_slow_pruning_holds_up_no_event(slow_pruning, redis, db):
     eventually(db.count, 0)
 
 
-def test_a_replay_during_pruning_leaves_no_orphan(slow_pruning, hookwell, db):
-    replay = hookwell.start("replay", "q/apply", "--all")
+def test_pruning_does_not_undo_a_replay(slow_pruning, hookwell, db):
+    hookwell.run("pause", "q/apply")
+    replay = hookwell.start("replay", "q/apply", "evt_0", "--json")
     eventually(lambda: not replay.alive or db.count(
         "pg_stat_activity WHERE datname = %s AND wait_event_type = 'Lock'",
         db.name))
     db.sql("DELETE FROM slow")
     replay.wait()
 
-    # A delivery whose event was deleted under it would never finish.
+    # Either may have come first, but a replay that was reported must run.
+    again = int(replay.wait_log(r'"again": *(\d+)')[1])
+    eventually(lambda: db.count("hookwell.events WHERE id <> 'evt_0'"), 0)
+    hookwell.run("resume", "q/apply")
     eventually(lambda: (db.count(), db.count("hookwell.deliveries")), (0, 0))
+    assert effects(db).count("evt_0") == 1 + again
