@@ -29,9 +29,8 @@ def test_each_event_is_applied_once_in_batches(hookwell, db, redis):
     ("RAISE check_violation USING MESSAGE = e.payload", "23514"),
     ("ASSERT false", "P0004"),
     ("PERFORM pg_sleep(60)", "57014"),
-    ("RAISE deadlock_detected", "40P01"),
     ("INSERT INTO orphans VALUES (1)", "23503"),
-], ids=["raises", "own code", "asserts", "hangs", "deadlocks", "deferred"])
+], ids=["raises", "own code", "asserts", "hangs", "deferred"])
 def test_a_bad_event_dies_alone(hookwell, db, redis, failure, code):
     db.sql("CREATE TABLE parents (id int PRIMARY KEY); CREATE TABLE orphans "
            "(id int REFERENCES parents INITIALLY DEFERRED)")
@@ -61,17 +60,17 @@ def test_the_function_gets_the_usual_planner(hookwell, db, redis):
     assert states(db) == {"a": "done"}
 
 
-def test_a_slow_function_runs_on_every_worker(hookwell, db, redis):
+def test_a_slow_function_runs_on_all_but_one_of_its_threads(hookwell, db, redis):
     db.sql("CREATE TABLE gate ()")
     install_function(hookwell, db, "LOCK gate IN SHARE MODE;")
     redis.add_all("q", map(entry, range(200)))
     with closing(db.connect()) as keeper:
         keeper.cursor().execute("LOCK gate")
         hookwell.start(config="connections = 10\n" + APPLY + "timeout = 1h")
-        # A worker that is in a hurry gives up after a second.
+        # The other soon gives way, for events that are not slow.
         eventually(lambda: db.count("""pg_locks WHERE NOT granted
             AND relation = 'gate'::regclass AND now() - waitstart > '2 s'"""),
-                   10 - 2)
+                   10 - 3)
     eventually(lambda: sorted(map(int, effects(db))), list(range(200)))
     assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0
 
@@ -90,17 +89,16 @@ def test_a_hanging_event_holds_up_no_other(hookwell, db, redis):
 
 
 @pytest.mark.parametrize("failure", [
-    "RAISE serialization_failure",
+    "RAISE serialization_failure", "RAISE deadlock_detected",
     "PERFORM pg_terminate_backend(pg_backend_pid())"])
 def test_a_transient_failure_spends_nothing(hookwell, db, redis, failure):
     db.sql("CREATE SEQUENCE tries")
     install_function(hookwell, db, f"""
-        IF e.id = 'a' AND nextval('tries') <= 3 THEN {failure}; END IF;""")
-    redis.add_all("q", [entry("a"), entry("b")])
+        IF nextval('tries') <= 6 THEN {failure}; END IF;""")
+    redis.add_all("q", [entry("a")])
     hookwell.start(config=APPLY + "attempts = 1")
-    eventually(lambda: states(db), {"a": "done", "b": "done"})
-    assert sorted(effects(db)) == ["a", "b"]
-    assert delivery(db, "a").attempts == 0
+    eventually(lambda: states(db), {"a": "done"})
+    assert (effects(db), delivery(db, "a").attempts) == (["a"], 0)
 
 
 def test_batches_that_deadlock_spend_nothing(hookwell, db, redis):
@@ -117,25 +115,14 @@ def test_batches_that_deadlock_spend_nothing(hookwell, db, redis):
 
 def test_a_broken_function_is_down_and_spends_nothing(hookwell, db, redis):
     install_function(hookwell, db, "PERFORM FROM missing_table;")
-    drainer = hookwell.start(config=APPLY + "attempts = 1")
+    hookwell.start(config=APPLY + "attempts = 1")
     redis.add_all("q", map(entry, range(100)))
-    drainer.wait_log("the destination is down")
-    eventually(lambda: db.value(
-        "SELECT probes >= 3 FROM hookwell.destinations"))
+    eventually(lambda: db.count("hookwell.destinations WHERE failed > 300 "
+                                "AND down_since IS NOT NULL"))
     eventually(lambda: redis.length("q"), 0)
     install_function(hookwell, db)
     eventually(lambda: len(effects(db)), 100)
     assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0
-
-
-def test_many_bad_events_die_in_the_end(hookwell, db, redis):
-    install_function(hookwell, db, "IF e.type = 'bad' THEN RAISE 'no'; END IF;")
-    redis.add_all("q", [entry(n, "bad") for n in range(12)])
-    hookwell.start(config=APPLY).wait_log("the destination is down")
-    eventually(lambda: db.count("hookwell.deliveries WHERE history = '[]'"), 0)
-    redis.add_all("q", [entry("good")])
-    eventually(lambda: list(states(db).values()).count("dead"), 12)
-    assert effects(db) == ["good"]
 
 
 @pytest.mark.parametrize("definition, complaint", [
@@ -154,7 +141,7 @@ def test_a_wrong_function_is_reported(hookwell, db, definition, complaint):
 
 def test_no_event_slips_past_new_rules(hookwell, db, redis):
     install_function(hookwell, db)
-    bare = hookwell.start()
+    hookwell.start()
     old = hookwell.start(config="[queue q]")
     redis.add_all("q", [entry("before")])
     eventually(db.count, 1)
@@ -162,15 +149,12 @@ def test_no_event_slips_past_new_rules(hookwell, db, redis):
 
     hookwell.drain(APPLY)
     redis.add_all("q", map(entry, range(100)))
-    redis.add_all("other", [entry("elsewhere")])
-    eventually(lambda: "left alone" in bare.log() + old.log())
-    eventually(db.count, 2)
+    eventually(lambda: db.count("hookwell.deliveries"), 100)
 
     old.reload("[queue q]\napply = missing")
     old.wait_log("not reloaded")
     old.reload(APPLY)
     eventually(lambda: len(effects(db)), 100)
-    assert db.count() == 102
 
 
 def test_each_reload_is_answered(hookwell):

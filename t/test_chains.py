@@ -1,7 +1,6 @@
 """A job's `then` and `catch`."""
 
 import threading
-from contextlib import closing
 
 import pytest
 
@@ -77,90 +76,107 @@ def test_a_step_waits_for_every_destination(stack, hookwell, db, publish):
 
 
 REFUSALS = pytest.mark.parametrize("refusal", [
-    "ALTER TABLE hookwell.events ADD CHECK (type <> 'refused')",
+    "ALTER TABLE hookwell.events ADD CONSTRAINT c CHECK (type <> 'refused')",
     """CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql
-           AS 'BEGIN PERFORM FROM missing_table; END';
-       CREATE CONSTRAINT TRIGGER audit AFTER INSERT ON hookwell.events
+           AS $$ BEGIN RAISE 'no'; END $$;
+       CREATE CONSTRAINT TRIGGER c AFTER INSERT ON hookwell.events
            INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.type = 'refused')
-           EXECUTE FUNCTION audit()"""], ids=["check", "broken trigger"])
+           EXECUTE FUNCTION audit()"""], ids=["check", "trigger"])
 
 
 @REFUSALS
-def test_a_refused_step_fails_the_job_before_it(hookwell, db, publish, refusal):
+def test_a_refused_step_is_a_dead_letter(hookwell, db, redis, publish, refusal):
     install_function(hookwell, db, FAILS)
     db.sql(refusal)
-    publish([job("a", then=[{"type": "refused"}], catch={"type": "page"}),
-             job("b"), job("c", "bad", catch={"type": "refused"}),
-             job("d", then=[{"type": "refused"}], catch={"type": "refused"})])
+    publish([job("a", then=[{"type": "refused"}, {"type": "t"}],
+                 catch={"type": "page"}),
+             job("b", "refused", catch={"type": "page"}),
+             job("c", "bad", catch={"type": "refused"})])
     hookwell.start(config=APPLY)
-    eventually(lambda: states(db), {"a": "dead", "a:catch": "done",
-                                    "b": "done", "c": "dead", "d": "dead"})
-    assert sorted(effects(db)) == ["a:catch", "b"]
+    eventually(lambda: sorted(e["id"] for e in redis.entries("jobs", ":dead")),
+               [b"a:1", b"b", b"c:catch"])
+    eventually(lambda: sorted(effects(db)), ["a", "a:catch", "b:catch"])
+
+    db.sql("DROP TRIGGER IF EXISTS c ON hookwell.events;"
+           "ALTER TABLE hookwell.events DROP CONSTRAINT IF EXISTS c")
+    hookwell.run("dlq", "retry", "jobs", "a:1")
+    eventually(lambda: effects(db)[3:], ["a:1", "a:2"])
+    assert db.value("SELECT count(DISTINCT received_at) FROM hookwell.events "
+                    "WHERE id LIKE 'a%'") == 1
+
+
+def test_a_refused_step_keeps_its_place(hookwell, db, redis, publish):
+    install_function(hookwell, db)
+    db.sql("ALTER TABLE hookwell.events ADD CONSTRAINT c CHECK (id <> 'a:1')")
+    publish([job(id, then=[{"type": "t", "payload": {"k": 1}}]) for id in "ab"])
+    hookwell.start(config="connections = 2\n[queue jobs]\napply = handle\n"
+                   "key = json:/k\nconcurrency = 1")
+    eventually(lambda: redis.counter("jobs", "refusals"))
+    eventually(db.count, 3)
+    db.sql("ALTER TABLE hookwell.events DROP CONSTRAINT c")
+    hookwell.run("retry", "jobs")
+    eventually(lambda: effects(db), ["a", "b", "a:1", "b:1"])
 
 
 @REFUSALS
-def test_a_refused_step_repeats_no_other_call(stack, hookwell, db, publish,
-                                              refusal):
+def test_a_refused_step_repeats_no_call(stack, hookwell, db, publish, refusal):
     hookwell.run("migrate")
     db.sql(refusal)
     receiver = stack.receiver()
     publish([job(f"j{n}", then=[{"type": "refused" if n == 10 else "t"}],
                  catch={"type": "page"}) for n in range(20)])
-    hookwell.start(config=endpoint(stack, "e", receiver,
-                                   "backoff = 20ms\nattempts = 2"))
-    eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),
-               19 * 2 + 1)
-    assert (states(db)["j10"], len(receiver.calls)) == ("dead", 19 * 2 + 3)
+    hookwell.drain("attempts = 1\n" + endpoint(stack, "e", receiver))
+    assert states(db)["j10"] == states(db)["j10:catch"] == "done"
+    assert len(receiver.calls) == 20 * 2
 
 
-@pytest.mark.parametrize("paused", [False, True])
-def test_new_rules_repeat_no_call_of_a_chain(stack, hookwell, db, publish,
-                                             paused):
+def test_a_chain_goes_on_without_redis(stack, hookwell, db, redis, publish):
     release = threading.Event()
     receiver = stack.receiver(lambda call: release.wait(60) and 200)
-    config = endpoint(stack, "e", receiver, "types = t\ntimeout = 1h")
-    drainer = hookwell.start(config=config)
-    publish(job("a", then=[{"type": "new"}]))
+    drainer = hookwell.start(
+        config=endpoint(stack, "e", receiver, "timeout = 1h"))
+    publish(job("a", then=[{"type": "t"}] * 2))
     receiver.wait()
-    if paused:
-        hookwell.run("pause", "jobs/e")
-
-    # The call ends while the new rules wait to be recorded.
-    newcomer = stack.receiver()
-    with closing(db.connect()) as keeper:
-        keeper.cursor().execute("SELECT hookwell.lock_queue('jobs', true)")
-        drainer.reload(config + endpoint(stack, "f", newcomer))
-        eventually(lambda: db.count("pg_locks WHERE NOT granted"))
-        release.set()
-        eventually(lambda: db.count("pg_locks WHERE NOT granted"), 2)
-    eventually(lambda: states(db), {"a": "done", "a:1": "done"})
-    assert (len(receiver.calls), len(newcomer.calls)) == (1, 1)
+    redis.kill()
+    drainer.wait_log("waiting for Redis")
+    release.set()
+    eventually(lambda: states(db), {id: "done" for id in ("a", "a:1", "a:2")})
 
 
-def test_a_drainer_with_old_rules_repeats_only_a_chain_s_call(stack, hookwell,
-                                                              db, publish):
+def test_a_paused_queue_stores_no_step(hookwell, db, publish):
+    install_function(hookwell, db)
+    publish(job("a", delay="1h", then=[{"type": "t"}]))
+    hookwell.drain(APPLY)
+    hookwell.run("pause", "jobs")
+    db.sql("UPDATE hookwell.deliveries SET due_at = now()")
+    hookwell.drain(APPLY)
+    assert (states(db), db.count("hookwell.outbox")) == ({"a": "done"}, 1)
+    hookwell.run("resume", "jobs")
+    hookwell.drain(APPLY)
+    assert effects(db) == ["a", "a:1"]
+
+
+def test_a_drainer_with_old_rules_repeats_no_call(stack, hookwell, db, publish):
     release = threading.Event()
     receiver = stack.receiver(lambda call: release.wait(60) and 200)
     config = endpoint(stack, "e", receiver, "timeout = 1h\nclaim_after = 1h")
-    old = hookwell.start(config=config)
+    hookwell.start(config=config)
     publish([job("chain", then=[{"type": "t"}]), job("plain")])
     receiver.wait(2)
     hookwell.start(config=config + "types = t").wait_log("recorded new rules")
     release.set()
-    old.wait_log("cannot record calls: the queue has new rules")
-    assert old.stop() == 0
     eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"), 3)
     assert sorted(call.headers["webhook-id"] for call in receiver.calls) == [
-        "chain", "chain", "chain:1", "plain"]
+        "chain", "chain:1", "plain"]
 
 
 @pytest.mark.parametrize("kind", ["apply", "endpoint"])
 def test_a_broken_table_kills_no_chain(stack, hookwell, db, publish, kind):
     install_function(hookwell, db)
     receiver = stack.receiver()
-    config = "attempts = 1\n" + {"apply": "[queue jobs]\napply = handle",
-                                 "endpoint": endpoint(stack, "e", receiver)
-                                 }[kind]
+    config = "attempts = 1\nbackoff = 20ms\n" + {
+        "apply": "[queue jobs]\napply = handle",
+        "endpoint": endpoint(stack, "e", receiver)}[kind]
     publish(job("a", delay="1h", then=[{"type": "t"}]))
     hookwell.drain(config)
     db.sql("""ALTER TABLE hookwell.events ADD tenant int NOT NULL DEFAULT 0;
@@ -174,13 +190,8 @@ def test_a_broken_table_kills_no_chain(stack, hookwell, db, publish, kind):
     eventually(lambda: states(db), {"a": "done", "a:1": "done"})
 
 
-def test_a_step_whose_id_is_taken_fails_the_job_before_it(hookwell, db,
-                                                          publish):
+def test_a_step_whose_id_is_taken_gets_another(hookwell, db, publish):
     install_function(hookwell, db)
-    publish([job("a:1"), job("a", then=[{"type": "t"}], catch={"type": "p"})])
-    hookwell.start(config=APPLY)
-    eventually(lambda: states(db),
-               {"a:1": "done", "a": "dead", "a:catch": "done"})
-    assert "the id of the next step, a:1" in db.value(
-        "SELECT history -> -1 ->> 'error' FROM hookwell.deliveries "
-        "WHERE id = 'a'")
+    publish([job("a:1"), job("a", then=[{"type": "t"}] * 2)])
+    hookwell.drain(APPLY)
+    assert sorted(effects(db)) == ["a", "a:1", "a:1+", "a:2"]

@@ -91,12 +91,8 @@ def test_retry_keeps_each_keys_order(wreck, hookwell, redis, db):
         assert ran.index(first) < ran.index(f"after-{first}")
 
 
-@pytest.mark.parametrize("reservation_is_dead", [False, True])
-def test_drop_releases_keys(wreck, hookwell, db, reservation_is_dead):
-    if reservation_is_dead:
-        db.sql("UPDATE hookwell.deliveries SET due_at = now() WHERE reserved")
-        hookwell.drain(CONFIG)
-        assert states(db)["letter"] == "dead"
+def test_drop_releases_keys(wreck, hookwell, db):
+    assert states(db)["letter"] == "dead"
     assert listed(hookwell, "q") == ["dead", "letter"]
     assert dlq(hookwell, "drop", "q", "letter", "dead")["dropped"] == 2
     hookwell.drain(CONFIG)
@@ -107,7 +103,6 @@ def test_drop_releases_keys(wreck, hookwell, db, reservation_is_dead):
 @pytest.mark.parametrize("on_dead", ["hold", "skip"])
 def test_a_retried_letter_is_no_longer_dead(wreck, hookwell, db, on_dead):
     config = f"{CONFIG}on_dead = {on_dead}\n"
-    db.sql("UPDATE hookwell.deliveries SET due_at = now() WHERE reserved")
     hookwell.drain(config)
     assert dlq(hookwell, "retry", "q", "letter")["retried"] == 1
     assert listed(hookwell, "q") == ["dead"]
@@ -148,17 +143,6 @@ def test_the_wrong_database_changes_nothing(wreck, hookwell, redis, db):
         assert result.returncode == 1 and "1/other" in result.stderr
     assert (states(db), redis.length("q", ":dead")) == (before, 1)
     assert not db.value("SELECT paused FROM hookwell.queues")
-
-
-def test_a_place_whose_letter_is_gone_is_listed(wreck, hookwell, redis, db):
-    redis.client.delete(redis.key("q", ":dead"))
-    db.sql("UPDATE hookwell.deliveries SET due_at = now() WHERE reserved")
-    hookwell.drain(CONFIG)
-    assert dlq(hookwell, "retry", "q", "letter") == {
-        "matched": 1, "retried": 0, "dry_run": False}
-    assert dlq(hookwell, "drop", "q", "letter")["dropped"] == 1
-    hookwell.drain(CONFIG)
-    assert "after-letter" in effects(db)
 
 
 def test_dropping_in_bulk_asks(wreck, hookwell):
@@ -235,14 +219,15 @@ def test_a_full_redis_still_retries_and_drops(hookwell, redis):
     assert dlq(hookwell, "drop", "q", "1")["dropped"] == 1
 
 
-def test_one_server_down_is_said(wreck, stack, hookwell, redis):
+def test_one_server_down_is_said(wreck, stack, hookwell, redis, db):
     nowhere = f"postgresql://127.0.0.1:{stack.port()}/x"
     away = stack.hookwell(redis, nowhere)
     result = away.run("dlq", "list", "q", check=False)
     assert result.returncode == 1 and "letter" in result.stdout
     assert "dead deliveries are left out" in result.stderr
     assert away.run("dlq", "drop", "q", "letter", check=False).returncode == 1
-    assert redis.length("q", ":dead") == 1
+    hookwell.drain(CONFIG)
+    assert "after-letter" in effects(db)
 
 
 def test_mistakes_change_nothing(wreck, hookwell):

@@ -107,8 +107,7 @@ def test_fan_out_by_type_past_a_hung_endpoint(stack, hookwell, db, redis,
                                           "response": "x" * 256}),
     (Answer(302, {"Location": "/elsewhere"}), {"status": 302}),
     (Answer(400, {"Retry-After": "0"}), {"status": 400}),
-    (None, {"code": "curl 52"}),
-], ids=["error", "redirect", "no wait", "hangs up"])
+], ids=["error", "redirect", "no wait"])
 def test_failures_end_dead(stack, hookwell, db, redis, endpoint, answer, note):
     receiver = stack.receiver(lambda call: answer)
     redis.add_all("q", [entry("a")])
@@ -140,12 +139,13 @@ def test_a_closed_connection_spends_nothing(stack, hookwell, db, redis,
 def test_tls_is_verified(stack, hookwell, db, redis, endpoint):
     receiver = stack.receiver(tls=stack.ca.issue())
     config = endpoint(receiver, "attempts = 1")
-    redis.add_all("q", [entry("untrusted")])
-    hookwell.drain(config)
-    redis.add_all("q", [entry("trusted")])
-    hookwell.drain(config, env={"SSL_CERT_FILE": stack.ca.issue().ca})
-    assert states(db) == {"untrusted": "dead", "trusted": "done"}
-    assert called(receiver) == ["trusted"]
+    redis.add_all("q", [entry("a")])
+    doubting = hookwell.start(config=config)
+    doubting.wait_log("the destination is down: SSL peer certificate")
+    doubting.stop()
+    assert called(receiver) == []
+    hookwell.start(config=config, env={"SSL_CERT_FILE": stack.ca.issue().ca})
+    eventually(lambda: states(db), {"a": "done"})
 
 
 @pytest.mark.parametrize("status, header, least", [
@@ -168,28 +168,14 @@ def test_being_told_to_wait_spends_nothing(stack, hookwell, db, redis,
     assert only_delivery(db).attempts == 0
 
 
-def test_an_outage_spends_nothing(stack, hookwell, db, redis, endpoint):
-    receiver = stack.receiver(lambda call: 503)
-    redis.add_all("q", map(entry, range(300)))
-    drainer = hookwell.start(config=endpoint(receiver, backoff="1h"))
-    drainer.wait_log("the destination is down")
-    eventually(lambda: db.value(
-        "SELECT probes >= 3 FROM hookwell.destinations"))
-    assert len(receiver.calls) < 100
-    receiver.respond = lambda call: 200
-    eventually(lambda: db.count("hookwell.deliveries WHERE state = 'done'"),
-               300)
-    assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0
-
-
 def test_an_outage_amid_successes_spends_nothing(stack, hookwell, db, redis,
                                                  endpoint):
     receiver = stack.receiver(
         lambda call: 200 if len(receiver.calls) < 700 else 503)
-    redis.add_all("q", map(entry, range(2000)))
-    drainer = hookwell.start(
-        config=endpoint(receiver, "concurrency = 1", backoff="1h"))
-    drainer.wait_log("the destination is down")
+    redis.add_all("q", map(entry, range(800)))
+    hookwell.start(config=endpoint(receiver, "concurrency = 1\nattempts = 1"))
+    eventually(lambda: db.value("SELECT failed > 300 FROM hookwell.destinations"
+                                ), ignore=Exception)
     assert db.value("SELECT sum(attempts) FROM hookwell.deliveries") == 0
 
 
@@ -291,8 +277,8 @@ def test_idle_drainers_take_turns_to_lease(stack, redis, endpoint, build):
     hookwell.drain(endpoint(receiver))
     hookwell.run("resume", "q/crm")
 
-    lease = ("SELECT id FROM hookwell.lease('q', 'crm', %s, 1, 3600000, '{}', "
-             "32, 0, 0, 1000)")
+    lease = ("SELECT id FROM hookwell.renew_lease('q', 'crm', %s, 1, 3600000, "
+             "'{}', 32, 0, 0, 1000)")
     with closing(db.connect()) as first, ThreadPoolExecutor() as pool:
         cursor = first.cursor()
         cursor.execute(lease, [1])

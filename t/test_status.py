@@ -142,13 +142,14 @@ def test_a_destination_down_then_paused(stack, hookwell, redis):
     all_well(hookwell)
 
 
-def test_rules_that_differ(hookwell, db):
+def test_a_destination_that_no_drainer_delivers_to(hookwell, db):
     install_function(hookwell, db)
     hookwell.drain(APPLY)
     hookwell.start()
-    assert finding(hookwell, "rules_differ")["level"] == "problem"
+    found = finding(hookwell, "not_served")
+    assert (found["subject"], found["level"]) == ("q/apply", "problem")
     hookwell.start(config=APPLY)
-    eventually(lambda: findings(hookwell)["rules_differ"]["level"], "warning")
+    all_well(hookwell)
 
 
 def test_a_foreign_group_is_no_backlog(hookwell, redis, db):

@@ -255,8 +255,10 @@ def test_sigterm_finishes_the_batch_in_hand(hookwell, db, redis):
     gate = db.connect()
     gate.cursor().execute("SELECT pg_advisory_lock(1)")
     redis.add_all("q", map(entry, range(10)))
+    # On a table known to be slow, the batch is not taken to hang.
+    redis.client.hset(redis.key("q", ":state"), "last_ms", 10_000)
     drainer = hookwell.start()
-    eventually(lambda: db.count("pg_stat_activity WHERE query LIKE '%; COPY%' "
+    eventually(lambda: db.count("pg_stat_activity WHERE wait_event = 'PgSleep' "
                                 "AND datname = current_database()"))
     drainer.signal(signal.SIGTERM)
     gate.close()

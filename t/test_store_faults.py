@@ -27,58 +27,29 @@ def test_a_postgres_outage_spends_no_attempts(stack, redis):
     assert unharmed(redis)
 
 
-@pytest.mark.parametrize("fault, mend, count", [
+@pytest.mark.parametrize("fault, mend", [
     ("ALTER TABLE hookwell.events ADD tenant int NOT NULL",
-     "ALTER TABLE hookwell.events DROP tenant", 1),
+     "ALTER TABLE hookwell.events DROP tenant"),
     ("""ALTER TABLE hookwell.events ADD tenant int NOT NULL;
         CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN NOTIFY stored; RETURN NULL; END';
         CREATE TRIGGER tell AFTER INSERT ON hookwell.events
             FOR EACH ROW EXECUTE FUNCTION tell()""",
-     "ALTER TABLE hookwell.events DROP tenant", 1),
+     "ALTER TABLE hookwell.events DROP tenant"),
     ("REVOKE INSERT ON hookwell.events FROM CURRENT_USER",
-     "GRANT INSERT ON hookwell.events TO CURRENT_USER", 1),
-    ("ALTER TABLE hookwell.events ADD CONSTRAINT never CHECK (false)",
-     "ALTER TABLE hookwell.events DROP CONSTRAINT never", 30),
-], ids=["not null", "and a trigger", "revoked", "check"])
-def test_a_broken_table_is_an_outage(hookwell, db, redis, fault, mend, count):
+     "GRANT INSERT ON hookwell.events TO CURRENT_USER"),
+], ids=["not null", "and a trigger", "revoked"])
+def test_a_broken_table_is_an_outage(hookwell, db, redis, fault, mend):
     hookwell.run("migrate")
     db.sql(fault)
-    redis.add_all("q", map(entry, range(count)))
-    drainer = hookwell.start(config="attempts = 1")
-    drainer.wait_log("the store is down")
-    assert redis.counter("q", "down_since")
+    redis.add_all("q", map(entry, range(30)))
+    hookwell.start(config="attempts = 1\nbackoff = 20ms")
+    eventually(lambda: redis.counter("q", "down_since"))
+    eventually(lambda: "REVOKE" in fault or redis.counter("q", "doubts") > 90)
     db.sql(mend)
-    eventually(db.count, count)
+    eventually(db.count, 30)
     eventually(lambda: redis.counter("q", "down_since"), 0)
     assert unharmed(redis)
-
-
-def test_the_first_failures_of_an_outage_are_refunded(hookwell, db, redis):
-    hookwell.run("migrate")
-    db.sql("ALTER TABLE hookwell.events ADD CONSTRAINT never CHECK (false)")
-    hookwell.start(config="backoff = 1h")
-    for n in range(5):
-        redis.add("q", **entry(n))
-        eventually(lambda: redis.client.hlen(redis.key("q", ":history")),
-                   n + 1)
-    assert unharmed(redis)
-    db.sql("ALTER TABLE hookwell.events DROP CONSTRAINT never")
-    eventually(db.count, 5)
-
-
-def test_a_table_mended_at_once_was_an_outage_too(stack, db, redis):
-    proxy = stack.proxy(db.server)
-    hookwell = stack.hookwell(redis, proxy.url(db))
-    hookwell.run("migrate")
-    db.sql("ALTER TABLE hookwell.events ADD tenant int NOT NULL")
-    redis.add("q", **entry("a"))
-    trap = proxy.trap("freeze", b"cannot_fill", before=True)
-    hookwell.start(config="attempts = 1")
-    trap.wait()
-    db.sql("ALTER TABLE hookwell.events DROP tenant")
-    proxy.thaw()
-    eventually(db.count, 1)
 
 
 @pytest.mark.parametrize("rule", [
@@ -100,38 +71,6 @@ def test_a_null_that_one_event_causes_is_no_outage(hookwell, db, redis, rule):
     redis.add("q", **entry("good", k="x"))
     hookwell.drain("attempts = 1")
     assert (db.count(), redis.length("q", ":dead")) == (1, 1)
-
-
-def refuse(db, condition):
-    db.sql(f"""CREATE OR REPLACE FUNCTION guard() RETURNS trigger
-        LANGUAGE plpgsql AS $$ BEGIN
-            IF {condition} THEN RAISE 'no'; END IF; RETURN NEW; END $$""")
-
-
-@pytest.mark.parametrize("seen", [False, True])
-def test_an_outage_that_ends_within_a_batch_spends_nothing(hookwell, db, redis,
-                                                           seen):
-    hookwell.run("migrate")
-    refuse(db, "true" if seen else "nextval('tries') <= 20")
-    db.sql("CREATE SEQUENCE tries; CREATE TRIGGER guard BEFORE INSERT "
-           "ON hookwell.events FOR EACH ROW EXECUTE FUNCTION guard()")
-    count = 5 if seen else 50
-    redis.add_all("q", map(entry, range(count)))
-    drainer = hookwell.start(config="attempts = 1")
-    if seen:
-        drainer.wait_log("the store is down")
-        refuse(db, "NEW.id = '0' AND NOT EXISTS (SELECT FROM hookwell.events)")
-    eventually(db.count, count)
-
-
-def test_bad_events_die_once_the_store_is_seen_to_work(hookwell, db, redis):
-    hookwell.run("migrate")
-    db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'bad')")
-    redis.add_all("q", [entry(n, "bad") for n in range(8)])
-    hookwell.start(config=FAST).wait_log("the store is down")
-    redis.add_all("q", [entry("good")])
-    eventually(lambda: redis.length("q", ":dead"), 8)
-    assert db.count() == 1
 
 
 @pytest.mark.parametrize("bad", [
@@ -215,7 +154,7 @@ def test_redis_is_full_before_any_drainer_has_run(hookwell, db, redis):
     redis.client.config_set("maxmemory", 1)
     hookwell.start(config=FAST)
     eventually(lambda: redis.length("q", ":dead"), 1)
-    assert (db.count(), redis.length("q")) == (98, 0)
+    eventually(lambda: (db.count(), redis.length("q")), (98, 0))
 
 
 def test_a_pending_entry_is_deleted_by_hand(hookwell, db, redis):

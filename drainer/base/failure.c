@@ -1,7 +1,5 @@
 #include "drainer/base/failure.h"
 
-#include "drainer/base/error.h"
-
 /* Each cause is a prefix, and the first row that has it decides. */
 static const struct {
     enum failure_kind kind;
@@ -55,6 +53,22 @@ struct failure failure_judge(enum site site, const char *cause,
         failure.delay_ms = backoff_ms(backoff, (int) tries.spent + 1);
     }
     return failure;
+}
+
+void failure_log(const struct failure *failure, struct subject subject,
+                 const struct error *why)
+{
+    const char *what = failure->dead ? "dead" : "failed, will retry";
+
+    if (failure->kind == FAILURE_INTERRUPTED) {
+        what = "set aside, to be tried alone";
+    } else if (failure->attempt == 0) {
+        what = failure->kind == FAILURE_UNREACHABLE
+                   ? "the destination is down"
+                   : "failed at no cost, will retry";
+        subject.id = hw_str(NULL, 0);
+    }
+    log_error(&subject, what, why);
 }
 
 const char *failure_name(enum failure_kind kind)

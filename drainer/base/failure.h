@@ -1,12 +1,13 @@
 /*
  * What a failure costs an event. This decides for the store and for every
- * destination; the SQL and the Lua only record it. No I/O.
+ * destination; the SQL and the Lua only record it.
  */
 
 #ifndef BASE_FAILURE_H
 #define BASE_FAILURE_H
 
 #include "drainer/base/clock.h"
+#include "drainer/base/log.h"
 
 enum {
     /* So many free doubtful failures in a row slow tries to this rate. */
@@ -59,6 +60,10 @@ bool failure_interrupts(const char *cause);
 struct failure failure_judge(enum site site, const char *cause,
                              struct tries tries, int64_t attempts_max,
                              struct backoff backoff);
+
+/* An outage fails every event alike, so free failures leave the id out. */
+void failure_log(const struct failure *failure, struct subject subject,
+                 const struct error *why);
 
 /* In lower case; empty for an interruption. */
 const char *failure_name(enum failure_kind kind);

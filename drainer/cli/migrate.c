@@ -140,8 +140,7 @@ const struct command migrate_command = {
               .help = "print the SQL that the database lacks" },
             { .name = "from",
               .value = "N",
-              .help = "with --print: start from this version, and connect to "
-                      "nothing" },
+              .help = "with --print: start from this version of the schema" },
             { .name = "grant",
               .value = "ROLE",
               .help = "with --print: add the rights that a drainer needs" },

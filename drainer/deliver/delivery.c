@@ -150,12 +150,7 @@ void deliveries_report(struct drainer *drainer, const struct destination *to,
 
         chained = chained || delivery->chained;
         if (delivery->recorded) {
-            log_error(&subject,
-                      delivery->failure.dead ? "dead"
-                      : delivery->failure.kind == FAILURE_UNREACHABLE
-                          ? "the destination is down"
-                          : "failed, will retry",
-                      delivery->reason);
+            failure_log(&delivery->failure, subject, delivery->reason);
         }
     }
     if (chained) {

@@ -192,7 +192,7 @@ static int acknowledge(struct batch *batch, size_t count, int64_t took_ms,
     return reply_done(woken);
 }
 
-/* A refused job of the outbox moves to the stream, and is retried there. */
+/* A refused job of the outbox moves to the stream, and is tried again there. */
 static int move_to_stream(struct batch *batch, struct error *err)
 {
     const struct entry *entry = batch->page->entries;
@@ -219,75 +219,79 @@ static int move_to_stream(struct batch *batch, struct error *err)
 
 /* Records the first entry's failure in Redis. */
 static int refuse(struct batch *batch, const struct error *why,
-                  struct error *err)
+                  struct failure failure, struct error *err)
 {
     struct lane *lane = batch->lane;
     struct subject subject = { .queue = lane->name, .id = batch->events->id };
     struct error discreet = sqlstate_discreet(why);
-    bool flawed = batch->flaws[0] != NULL;
     struct refusal refusal = {
         .entry = batch->page->entries,
         .event_id = batch->events->id,
         .has_place = insert_needs_place(&lane->rules, batch->events),
         .error = why,
-        .failure = failure_judge(
-            IN_STORE, why->code, batch->page->entries->tries,
-            flawed ? 1 : lane->policy->attempts, lane->policy->backoff),
+        .failure = failure,
     };
 
     if (stream_fail(&lane->stream, &refusal, err) != 0) {
         return -1;
     }
     if (refusal.recorded) {
-        log_error(&subject,
-                  refusal.failure.dead ? "dead-lettered"
-                                       : "refused, will retry",
-                  &discreet);
-        bell_ring(&batch->worker->drainer->retry_work);
+        failure_log(&failure, subject, &discreet);
     }
     lane->slowed = refusal.doubts >= DOUBTS_MAX;
     if (lane->slowed) {
         lane->rest_until = monotonic_ms() + 1000 / SLOWED_TRIES_PER_SECOND;
         batch->stopped = true;
     }
-    advance(batch, 1);
     return 0;
 }
 
-/* Keeps the first event's place, before any later event is stored. */
-static int set_aside(struct batch *batch, struct insertion *in,
-                     const struct error *why, struct error *err)
+static struct insertion insertion_of(const struct batch *batch)
 {
-    struct pool *pool = batch->worker->drainer->pool;
+    return (struct insertion){ .queue = batch->lane->name,
+                               .policy = batch->lane->policy,
+                               .rules = &batch->lane->rules,
+                               .arena = batch->arena,
+                               .alone = batch->page->entries->tries.alone };
+}
+
+/* The first event failed. Postgres hears first, so that none can pass it. */
+static int set_aside(struct batch *batch, const struct error *why,
+                     struct error *err)
+{
+    struct drainer *drainer = batch->worker->drainer;
+    struct insertion in = insertion_of(batch);
     bool in_outbox = batch->events->position != 0;
-    struct error failure;
+    struct failure failure = failure_judge(
+        IN_STORE, why->code, batch->page->entries->tries,
+        batch->flaws[0] != NULL ? 1 : in.policy->attempts, in.policy->backoff);
+    struct error trouble;
     int rc = 0;
 
-    if (!in_outbox && !insert_needs_place(in->rules, batch->events)) {
-        return refuse(batch, why, err);
-    }
-    if ((in->db = pool_take(pool, &failure)) == NULL) {
-        stall(batch, &failure);
+    if ((in.db = pool_take(drainer->pool, &trouble)) == NULL) {
+        stall(batch, &trouble);
         return 0;
     }
-    insert_set_aside(in, batch->events);
-    if (db_done(db_wait(in->db, &failure)) != 0) {
-        stall(batch, &failure);
-    } else if (in_outbox && (rc = move_to_stream(batch, err)) != 0) {
-        db_rollback(in->db);
-    } else if (db_done(db_commit(in->db, &failure)) != 0) {
-        stall(batch, &failure);
+    if (insert_set_aside(&in, batch->events, failure.dead && !in_outbox)) {
+        bool begun = db_done(db_wait(in.db, &trouble)) == 0;
+
+        if (begun && in_outbox && (rc = move_to_stream(batch, err)) != 0) {
+            db_rollback(in.db);
+        } else if (!begun || db_done(db_commit(in.db, &trouble)) != 0) {
+            stall(batch, &trouble);
+        }
     }
-    pool_give(pool, in->db);
-    if (rc != 0 || batch->stopped) {
+    pool_give(drainer->pool, in.db);
+    if (rc != 0 || batch->stopped
+        || (!in_outbox && (rc = refuse(batch, why, failure, err)) != 0)) {
         return rc;
     }
-    if (in_outbox) {
-        bell_ring(&batch->worker->drainer->retry_work);
-        advance(batch, 1);
-        return 0;
+    advance(batch, 1);
+    bell_ring(&drainer->retry_work);
+    if (in.queued_jobs) {
+        bell_ring(&drainer->outbox_work);
     }
-    return refuse(batch, why, err);
+    return 0;
 }
 
 /* Tries the first few events in one transaction. */
@@ -296,11 +300,7 @@ static int try_some(struct batch *batch, struct error *err)
     struct drainer *drainer = batch->worker->drainer;
     struct lane *lane = batch->lane;
     size_t most = isolation_size(&lane->isolation, batch->page->count);
-    struct insertion in = { .queue = lane->name,
-                            .policy = lane->policy,
-                            .rules = &lane->rules,
-                            .arena = batch->arena,
-                            .alone = batch->page->entries->tries.alone };
+    struct insertion in = insertion_of(batch);
     size_t count = 0;
     size_t bytes = 0;
     struct error why;
@@ -337,7 +337,7 @@ static int try_some(struct batch *batch, struct error *err)
                                 in.suspect == NULL
                                     ? NO_SUSPECT
                                     : (size_t) (in.suspect - batch->events))) {
-        return set_aside(batch, &in, &why, err);
+        return set_aside(batch, &why, err);
     }
     return 0;
 }
@@ -353,14 +353,8 @@ static int step(struct batch *batch, struct error *err)
     if (deleted > 0) {
         return acknowledge(batch, deleted, 0, err);
     }
-    if (batch->flaws[0] == NULL) {
-        return try_some(batch, err);
-    }
-    return set_aside(batch,
-                     &(struct insertion){ .queue = batch->lane->name,
-                                          .policy = batch->lane->policy,
-                                          .rules = &batch->lane->rules },
-                     batch->flaws[0], err);
+    return batch->flaws[0] == NULL ? try_some(batch, err)
+                                   : set_aside(batch, batch->flaws[0], err);
 }
 
 int batch_store(struct worker *worker, struct lane *lane, struct page *page,

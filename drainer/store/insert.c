@@ -326,8 +326,14 @@ bool insert_needs_place(const struct store_rules *rules,
            && !event->unordered;
 }
 
-void insert_set_aside(const struct insertion *in, const struct event *event)
+bool insert_set_aside(struct insertion *in, const struct event *event,
+                      bool dies)
 {
+    in->queued_jobs = dies && event->sequel.data != NULL;
+    if (event->position == 0 && !in->queued_jobs
+        && !insert_needs_place(in->rules, event)) {
+        return false;
+    }
     db_begin(in->db, in->policy);
     lock_queue(in);
     take_outbox(in, event, 1);
@@ -335,4 +341,12 @@ void insert_set_aside(const struct insertion *in, const struct event *event)
         db_send(in->db, "SELECT hookwell.reserve($1, $2, $3, $4)", "sttt",
                 in->queue, event->id, event->type, event->key);
     }
+    if (in->queued_jobs) {
+        db_send(in->db,
+                "SELECT hookwell.queue_step($1, $2, $3, true, $4,"
+                " timestamptz 'epoch' + $5 * interval '1 us')",
+                "sttti", in->queue, event->id, event->sequel, event->headers,
+                event->received_us);
+    }
+    return true;
 }

@@ -17,7 +17,7 @@ struct insertion {
     bool alone;         /* one event, which may take its time */
     bool exclusive; /* keep other drainers out, as a keyed queue always does */
 
-    bool queued_jobs; /* perhaps: the catch of a job that nothing takes */
+    bool queued_jobs; /* it may have put a catch in the outbox */
 
     /* After a failure: whether an event may have caused it, and which. */
     bool blamed;
@@ -33,10 +33,11 @@ bool insert_needs_place(const struct store_rules *rules,
                         const struct event *event);
 
 /*
- * Queues a transaction, for the caller to commit, that keeps a refused event's
- * place if it needs one, and takes it out of the outbox if it is there.
+ * Queues a transaction for a refused event, for the caller to commit; or
+ * returns false if it needs none. That keeps its place, takes it out of the
+ * outbox, and queues the catch of a job that dies.
  */
-void insert_set_aside(const struct insertion *insertion,
-                      const struct event *event);
+bool insert_set_aside(struct insertion *insertion, const struct event *event,
+                      bool dies);
 
 #endif

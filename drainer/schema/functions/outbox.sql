@@ -1,16 +1,40 @@
 -- The outbox: what puts jobs in it, and how the store takes them out.
 
--- Queues the jobs that follow these, whose deliveries may have ended: the next
--- step of one that is done everywhere, or the catch of one that is dead.
+-- Queues what follows a job: its next step, or its catch if it is dead.
+CREATE OR REPLACE FUNCTION hookwell.queue_step(q text, ended text, job jsonb,
+    is_dead boolean, headers jsonb, received_at timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    root text := coalesce(job ->> 'root', ended);
+    nth  numeric := coalesce((job ->> 'step')::numeric, 0) + 1;
+    step jsonb := job #> CASE WHEN is_dead THEN '{catch}'::text[]
+                              ELSE '{then,0}' END;
+    next jsonb := (job - 'at') #- '{then,0}'
+               || jsonb_build_object('root', root, 'step', nth);
+BEGIN
+    IF is_dead THEN
+        -- It is unordered, as the dead job may hold its key.
+        next := job - '{at,then,catch,root,step}'::text[]
+             || '{"unordered": true}';
+    END IF;
+    IF step ? 'delay' THEN
+        next := next || jsonb_build_object('at', (step ->> 'delay')::numeric
+            + ceil(1e3 * extract(epoch FROM clock_timestamp())));
+    END IF;
+    INSERT INTO hookwell.outbox
+        (queue, id, type, headers, job, body, received_at)
+    SELECT q, root || ':' || CASE WHEN is_dead THEN 'catch' ELSE nth::text END,
+           step ->> 'type', headers, next, convert_to(step ->> 'body', 'UTF8'),
+           received_at
+    WHERE step IS NOT NULL;
+END $$;
+
+-- The same for each of these jobs that is done everywhere, or dead somewhere.
 CREATE OR REPLACE FUNCTION hookwell.queue_next_steps(q text, ids text[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     ended  hookwell.jobs;
     states text[];
-    first  text;
-    name   text;
-    step   jsonb;
-    next   jsonb;
 BEGIN
     -- Two destinations may end together. The second to get this lock sees
     -- what the first did.
@@ -21,34 +45,16 @@ BEGIN
     LOOP
         states := ARRAY(SELECT DISTINCT state FROM hookwell.deliveries
                         WHERE queue = q AND id = ended.id);
-        first := coalesce(ended.root, ended.id);
-        step := NULL;
         IF states = '{done}' THEN
             DELETE FROM hookwell.jobs WHERE queue = q AND id = ended.id;
-            step := ended.job -> 'then' -> 0;
-            next := (ended.job - 'at') #- '{then,0}' || jsonb_build_object(
-                'root', first,
-                'step', coalesce((ended.job ->> 'step')::numeric, 0) + 1);
-            name := first || ':' || (next ->> 'step');
-        ELSIF 'dead' = ANY (states) THEN
-            -- Once only. It is unordered, as the dead job may hold its key.
+        ELSIF 'dead' = ANY (states) AND ended.job ? 'catch' THEN
             UPDATE hookwell.jobs SET job = job - 'catch'
-            WHERE queue = q AND id = ended.id AND job ? 'catch';
-            step := ended.job -> 'catch';
-            next := ended.job - '{at,then,catch,root,step}'::text[]
-                 || '{"unordered": true}';
-            name := first || ':catch';
+            WHERE queue = q AND id = ended.id;
+        ELSE
+            CONTINUE;
         END IF;
-        CONTINUE WHEN step IS NULL;
-
-        IF step ? 'delay' THEN
-            next := next || jsonb_build_object('at', (step ->> 'delay')::numeric
-                + ceil(1e3 * extract(epoch FROM clock_timestamp())));
-        END IF;
-        INSERT INTO hookwell.outbox
-            (queue, id, type, headers, job, body, received_at)
-        SELECT q, name, step ->> 'type', headers, next,
-               convert_to(step ->> 'body', 'UTF8'), received_at
+        PERFORM hookwell.queue_step(q, id, ended.job, states <> '{done}',
+                                    headers, received_at)
         FROM hookwell.events WHERE queue = q AND id = ended.id;
     END LOOP;
 END $$;

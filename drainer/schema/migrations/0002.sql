@@ -18,9 +18,10 @@ DROP FUNCTION IF EXISTS
     hookwell.admit, hookwell.agenda, hookwell.apply, hookwell.cannot_fill,
     hookwell.claim, hookwell.dead_page, hookwell.describe, hookwell.event_page,
     hookwell.judge, hookwell.lease, hookwell.next_steps, hookwell.pick,
-    hookwell.prune, hookwell.record_rules, hookwell.reserve,
-    hookwell.reserve_again, hookwell.settle, hookwell.settle_one,
-    hookwell.take_reserved, hookwell.tick, hookwell.unreserve;
+    hookwell.probe_delay, hookwell.prune, hookwell.record_rules,
+    hookwell.reserve, hookwell.reserve_again, hookwell.settle,
+    hookwell.settle_one, hookwell.take_reserved, hookwell.tick,
+    hookwell.unreserve;
 DROP VIEW IF EXISTS hookwell.due, hookwell.joining;
 DROP TYPE IF EXISTS hookwell.claimed, hookwell.record, hookwell.result;
 
