@@ -58,9 +58,11 @@ struct failure failure_judge(enum site site, const char *cause,
 void failure_log(const struct failure *failure, struct subject subject,
                  const struct error *why)
 {
-    const char *what = failure->dead ? "dead" : "failed, will retry";
+    const char *what = "failed, will retry";
 
-    if (failure->kind == FAILURE_INTERRUPTED) {
+    if (failure->dead) {
+        what = subject.destination != NULL ? "dead" : "dead-lettered";
+    } else if (failure->kind == FAILURE_INTERRUPTED) {
         what = "set aside, to be tried alone";
     } else if (failure->attempt == 0) {
         what = failure->kind == FAILURE_UNREACHABLE
