@@ -121,6 +121,19 @@ def test_pauses_outlast_drainers(hookwell, redis, db):
         assert result.returncode == 1 and "did you mean" in result.stderr
 
 
+def test_a_paused_queue_retries_nothing(hookwell, redis, db):
+    hookwell.run("migrate")
+    db.sql("ALTER TABLE hookwell.events ADD CHECK (type <> 'bad')")
+    for name in "q", "other":
+        redis.add(name, **entry(1, "bad"))
+    hookwell.start(config="backoff = 10ms\nattempts = 10000")
+    eventually(lambda: redis.counter("q", "refusals"))
+    hookwell.run("pause", "q")
+    ours, theirs = (redis.counter(name, "refusals") for name in ("q", "other"))
+    eventually(lambda: redis.counter("other", "refusals") > theirs + 20)
+    assert redis.counter("q", "refusals") <= ours + 1  # one may be in flight
+
+
 def test_pause_waits_for_the_batch_in_hand(hookwell, redis, db):
     redis.add("q", **entry(1))
     hookwell.drain()

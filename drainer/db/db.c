@@ -278,6 +278,16 @@ static void send_list(struct db *db, const char *sql, const char *types,
     }
 }
 
+void db_discard(const char *types, va_list *args)
+{
+    for (; *types != '\0'; types++) {
+        struct buffer text = { 0 };
+
+        add_parameter(&text, *types, args);
+        buffer_free(&text);
+    }
+}
+
 void db_send(struct db *db, const char *sql, const char *types, ...)
 {
     va_list args;

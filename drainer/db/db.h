@@ -62,6 +62,9 @@ PGresult *db_query_list(struct db *db, const struct policy *policy,
                         struct error *err, const char *sql, const char *types,
                         va_list *args);
 
+/* Frees the arrays among the parameters of a statement that is not sent. */
+void db_discard(const char *types, va_list *args);
+
 /* Frees a result that is not needed. Returns -1 if there was none. */
 int db_done(PGresult *result);
 

@@ -156,16 +156,17 @@ PGresult *pool_query(struct pool *pool, const struct policy *policy,
                      struct error *err, const char *sql, const char *types, ...)
 {
     struct db *db = pool_take(pool, err);
-    PGresult *result;
+    PGresult *result = NULL;
     va_list args;
 
-    if (db == NULL) {
-        return NULL;
-    }
     va_start(args, types);
-    result = db_query_list(db, policy, err, sql, types, &args);
+    if (db != NULL) {
+        result = db_query_list(db, policy, err, sql, types, &args);
+        pool_give(pool, db);
+    } else {
+        db_discard(types, &args);
+    }
     va_end(args);
-    pool_give(pool, db);
     return result;
 }
 

@@ -31,7 +31,7 @@ void pool_give(struct pool *pool, struct db *db);
 bool pool_reserve(struct pool *pool, bool wait);
 void pool_unreserve(struct pool *pool);
 
-/* db_query(), on any connection. It takes no arrays. */
+/* db_query(), on any connection. */
 PGresult *pool_query(struct pool *pool, const struct policy *policy,
                      struct error *err, const char *sql, const char *types,
                      ...);

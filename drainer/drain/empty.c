@@ -35,7 +35,6 @@ static enum load store_load(struct drainer *drainer, struct redis *redis,
     const struct config *config = drainer->config;
     enum load load = LOAD_EMPTY;
     struct array asked = { 0 };
-    struct buffer literal;
     struct strings names;
     PGresult *open;
 
@@ -45,12 +44,10 @@ static enum load store_load(struct drainer *drainer, struct redis *redis,
     for (size_t i = 0; i < names.count; i++) {
         array_add(&asked, hw_cstr(names.items[i]));
     }
-    literal = array_finish(&asked);
     open = pool_query(drainer->pool, &config->default_queue.policy, err,
                       "SELECT unnest($1::text[]) EXCEPT"
                       " SELECT name FROM hookwell.queues WHERE paused",
-                      "s", literal.data);
-    buffer_free(&literal);
+                      "a", &asked);
     for (int i = 0; i < PQntuples(open) && load != LOAD_BUSY; i++) {
         load = worse(load, stream_load(redis, db_text(open, i, 0), false, err));
     }

@@ -64,8 +64,10 @@ static int await_turn(struct batch *batch, struct error *err)
     struct lane *lane = batch->lane;
     int64_t patience_ms = BATCH_MS + 2 * lane_timeout_ms(lane, 0);
     int64_t deadline = monotonic_ms() + BATCH_MS;
+    /* A batch that has waited before is in no hurry. */
+    int64_t poll_ms = lane->blocker[0] ? 10 * TURN_POLL_MS : TURN_POLL_MS;
 
-    for (;; worker_pause(batch->worker, TURN_POLL_MS)) {
+    for (;; worker_pause(batch->worker, poll_ms)) {
         struct request request = stream_request(&lane->stream, stream_turn_lua);
         int64_t now = monotonic_ms();
         redisReply *reply;
@@ -252,6 +254,7 @@ static struct insertion insertion_of(const struct batch *batch)
                                .policy = batch->lane->policy,
                                .rules = &batch->lane->rules,
                                .arena = batch->arena,
+                               .retry = batch->page->entries->is_retry,
                                .alone = batch->page->entries->tries.alone };
 }
 
@@ -273,7 +276,7 @@ static int set_aside(struct batch *batch, const struct error *why,
         return 0;
     }
     if (insert_set_aside(&in, batch->events, failure.dead && !in_outbox)) {
-        bool begun = db_done(db_wait(in.db, &trouble)) == 0;
+        bool begun = !in_outbox || db_done(db_wait(in.db, &trouble)) == 0;
 
         if (begun && in_outbox && (rc = move_to_stream(batch, err)) != 0) {
             db_rollback(in.db);

@@ -215,25 +215,29 @@ static void record_jobs(struct insertion *in, struct events fresh)
 }
 
 /*
- * An event that goes alone may hang, so it locks its queue only once it is in.
- * On a keyed queue, seq must still follow the order of commits.
+ * Retries are likely to fail or hang again, and have their places already. So
+ * they lock their queue only once they are in. On a keyed queue, seq must still
+ * follow the order of commits.
  */
-static void lock_queue_late(const struct insertion *in,
-                            const struct event *event)
+static void lock_queue_late(const struct insertion *in, struct events fresh)
 {
+    struct array ids = { 0 };
+
     lock_queue(in);
-    db_send(in->db,
-            "UPDATE hookwell.events SET seq = DEFAULT"
-            " WHERE $1 AND queue = $2 AND id = $3"
-            " AND seq < hookwell.last_seq($2)",
-            "bst", in->rules->key.count > 0, in->queue, event->id);
+    if (in->rules->key.count > 0) {
+        for (size_t i = 0; i < fresh.count; i++) {
+            array_add(&ids, fresh.items[i]->id);
+        }
+        db_send(in->db, "SELECT hookwell.renumber($1, $2)", "sa", in->queue,
+                &ids);
+    }
 }
 
 /* Queues all that follows from the new rows. */
 static void finish(struct insertion *in, struct events fresh)
 {
-    if (in->alone) {
-        lock_queue_late(in, fresh.items[0]);
+    if (in->retry) {
+        lock_queue_late(in, fresh);
     }
     if (in->rules->version.count > 0) {
         advance_latest(in, fresh);
@@ -253,8 +257,12 @@ static int transact(struct insertion *in, struct event *events, size_t count,
     db_begin(in->db, in->policy);
     if (in->alone) {
         db_limit(in->db, "lock_timeout", 0);
-    } else {
+    }
+    if (!in->retry || in->exclusive) {
         lock_queue(in);
+    } else {
+        db_send(in->db, "SELECT hookwell.begin_store($1, $2, NULL)", "ss",
+                in->queue, in->rules->text);
     }
     /* So that the COPY fails for a bad row, rather than the commit. */
     db_send(in->db, "SET CONSTRAINTS ALL IMMEDIATE", "");
@@ -329,15 +337,16 @@ bool insert_needs_place(const struct store_rules *rules,
 bool insert_set_aside(struct insertion *in, const struct event *event,
                       bool dies)
 {
+    bool reserves = !in->retry && insert_needs_place(in->rules, event);
+
     in->queued_jobs = dies && event->sequel.data != NULL;
-    if (event->position == 0 && !in->queued_jobs
-        && !insert_needs_place(in->rules, event)) {
+    if (event->position == 0 && !in->queued_jobs && !reserves) {
         return false;
     }
     db_begin(in->db, in->policy);
     lock_queue(in);
     take_outbox(in, event, 1);
-    if (insert_needs_place(in->rules, event)) {
+    if (reserves) {
         db_send(in->db, "SELECT hookwell.reserve($1, $2, $3, $4)", "sttt",
                 in->queue, event->id, event->type, event->key);
     }

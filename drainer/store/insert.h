@@ -14,7 +14,8 @@ struct insertion {
     const struct store_rules *rules;
     struct arena *arena;
     int64_t timeout_ms; /* for writing the rows */
-    bool alone;         /* one event, which may take its time */
+    bool retry;
+    bool alone;     /* one event, which may take its time */
     bool exclusive; /* keep other drainers out, as a keyed queue always does */
 
     bool queued_jobs; /* it may have put a catch in the outbox */

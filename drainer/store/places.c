@@ -58,30 +58,11 @@ static int index_queue(struct sync *sync, struct error *err)
     return pages_walk(sync->stream.redis, &extent, index_page, sync, err);
 }
 
-/* Postgres comes first: cut short in between, the note is merely stale. */
-static int move(struct sync *sync, struct array *ids, struct array *states,
-                struct request *forget, struct error *err)
-{
-    struct drainer *drainer = sync->drainer;
-    struct buffer texts[] = { array_finish(ids), array_finish(states) };
-    int rc = db_done(
-        pool_query(drainer->pool, &drainer->config->default_queue.policy, err,
-                   "SELECT hookwell.move_places($1, $2, $3)", "sss",
-                   sync->queue, texts[0].data, texts[1].data));
-
-    buffer_free(&texts[0]);
-    buffer_free(&texts[1]);
-    drainer_announce(drainer);
-    if (rc == 0 && forget->count > 2) {
-        rc = reply_done(redis_call(sync->stream.redis, forget, err));
-    }
-    return rc;
-}
-
 /* Compares places with what Redis says of their entries. */
 static int compare(struct sync *sync, const PGresult *places,
                    const redisReply *entries, struct error *err)
 {
+    struct drainer *drainer = sync->drainer;
     struct request forget = { 0 };
     struct array ids = { 0 };
     struct array states = { 0 };
@@ -113,8 +94,16 @@ static int compare(struct sync *sync, const PGresult *places,
         sync->after.len = 0;
         buffer_append(&sync->after, id.data, id.len);
     }
+    /* Postgres comes first: cut short in between, the note is merely stale. */
     if (ids.count > 0) {
-        rc = move(sync, &ids, &states, &forget, err);
+        rc = db_done(pool_query(drainer->pool,
+                                &drainer->config->default_queue.policy, err,
+                                "SELECT hookwell.move_places($1, $2, $3)",
+                                "saa", sync->queue, &ids, &states));
+        drainer_announce(drainer);
+    }
+    if (rc == 0 && forget.count > 2) {
+        rc = reply_done(redis_call(sync->stream.redis, &forget, err));
     }
     request_free(&forget);
     sync->indexed |= must_index;

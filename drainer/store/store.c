@@ -13,7 +13,6 @@ static int read_rules(struct store *store, struct error *err)
                                         sizeof(struct lane *)),
                            0 };
     struct array names = { 0 };
-    struct buffer literal;
     PGresult *rows;
 
     for (size_t i = 0; i < store->lanes.count; i++) {
@@ -25,14 +24,12 @@ static int read_rules(struct store *store, struct error *err)
     if (asked.count == 0) {
         return 0;
     }
-    literal = array_finish(&names);
     rows =
         pool_query(drainer->pool, &drainer->config->default_queue.policy, err,
                    "SELECT hookwell.store_rules(name), paused"
                    " FROM unnest($1::text[]) WITH ORDINALITY a (name, n)"
                    " LEFT JOIN hookwell.queues USING (name) ORDER BY n",
-                   "s", literal.data);
-    buffer_free(&literal);
+                   "a", &names);
     for (int i = 0; i < PQntuples(rows); i++) {
         lane_set_rules(asked.items[i], db_str(rows, i, 0), db_int(rows, i, 1),
                        store->consumes && store->worker->index == 0);

@@ -12,7 +12,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF exclusive THEN
         PERFORM pg_advisory_xact_lock(x'686b7702'::int, hashtext(q));
-    ELSE
+    ELSIF NOT exclusive THEN
         PERFORM pg_advisory_xact_lock_shared(x'686b7702'::int, hashtext(q));
     END IF;
 END $$;
@@ -42,7 +42,8 @@ BEGIN
 END $$;
 
 -- Starts adding events. Raises HW001 if the store_rules() that the caller read
--- have changed, or HW002 for a pause. The answer holds until the commit.
+-- have changed, or HW002 for a pause. The answer holds until the commit,
+-- unless `exclusive` is null: that takes no lock.
 CREATE OR REPLACE FUNCTION hookwell.begin_store(q text, known_rules text,
                                                 exclusive boolean)
 RETURNS void LANGUAGE plpgsql AS $$
