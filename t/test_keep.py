@@ -123,3 +123,14 @@ def test_pruning_does_not_undo_a_replay(slow_pruning, hookwell, db):
     hookwell.run("resume", "q/apply")
     eventually(lambda: (db.count(), db.count("hookwell.deliveries")), (0, 0))
     assert effects(db).count("evt_0") == 1 + again
+
+
+def test_another_file_does_not_shorten_a_queue_s_keep(hookwell, db, redis):
+    redis.add("b", **entry("kept"))
+    hookwell.drain("[queue b]\nkeep = 365d")
+    redis.add("c", **entry("pruned"))
+    hookwell.drain()
+    hookwell.start(config="keep = 1s\n[queue a]")
+    eventually(lambda: db.column("SELECT id FROM hookwell.events "
+                                 "WHERE queue IN ('b', 'c')"), ["kept"])
+    assert "365d" in hookwell.run("rules").stdout

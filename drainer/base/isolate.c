@@ -25,7 +25,7 @@ bool isolation_failed(struct isolation *it, size_t tried, size_t suspect)
         *it = (struct isolation){ .size = 2 * it->clean + 1 };
         return true;
     }
-    /* A suspect may be wrong, so only the first is believed. */
+    /* A suspect may be wrong, so once one has been followed, halve instead. */
     if (suspect < tried && it->suspects == 0) {
         it->suspects = suspect + 1;
         it->size = suspect > 0 ? suspect : 1;

@@ -43,8 +43,9 @@ static int claim(struct batch *batch, const struct application *application,
     db_begin(batch->db, policy);
     db_send(batch->db,
             "SELECT * FROM hookwell.describe($1, 'apply',"
-            " hookwell.claim($1, $2, $3, $4))",
-            "siib", queue, wanted, policy->concurrency, batch->alone);
+            " hookwell.claim($1, $2, $3, $4, $5))",
+            "siiib", queue, wanted, application->with_retries ? wanted : 0,
+            policy->concurrency, batch->alone);
     rows = db_wait(batch->db, err);
 
     batch->claimed.count = count = (size_t) PQntuples(rows);
@@ -207,7 +208,8 @@ int apply_batch(struct drainer *drainer, struct application *application)
                     &(struct subject){ .queue = batch.to->queue->name,
                                        .destination = batch.to->name },
                     "a batch failed", &err);
-        /* The function's own timeout is caught, so this one is not its fault.
+        /* A timeout here is of our own statements: apply.sql catches the
+         * call's.
          */
         if (batch.claimed.count == 1 && !sqlstate_in(&err, SQLSTATE_TIMEOUT)) {
             fail_afterwards(drainer, &batch, &err);

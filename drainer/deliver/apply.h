@@ -7,9 +7,10 @@
 
 struct application {
     struct errand errand;
+    int64_t began; /* monotonic */
     int64_t wanted;
-    bool
-        alone; /* take one that must run alone, and give it the whole timeout */
+    bool with_retries;
+    bool alone; /* take one that must run alone, with the whole timeout */
 
     int64_t claimed;
     int64_t concluded; /* of those; the rest are left for the next */

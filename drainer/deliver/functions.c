@@ -16,6 +16,7 @@ struct function {
     bool backlog; /* its last batch left work */
     int failures; /* of whole transactions, in a row */
     int64_t rest_until;
+    int64_t retries_at; /* until then, its batches are of first tries only */
 };
 
 /* What the threads share. Times are monotonic. */
@@ -125,6 +126,8 @@ static struct function *start(struct drainer *drainer,
         .wanted = alone ? 1
                         : min_i64(function->batch_size,
                                   function->errand.to.policy->batch_size),
+        .began = monotonic_ms(),
+        .with_retries = function->retries_at <= monotonic_ms(),
         .alone = alone,
     };
     return function;
@@ -147,6 +150,12 @@ static void end(struct function *function, const struct application *done,
     }
     if (done->alone) {
         return;
+    }
+    /* First tries get as long as retries had, so slow ones take only half. */
+    if (done->with_retries) {
+        function->retries_at = 2 * monotonic_ms() - done->began;
+    } else if (done->claimed == 0) {
+        function->retries_at = 0;
     }
     function->backlog =
         done->claimed == done->wanted || done->concluded < done->claimed;

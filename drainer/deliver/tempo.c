@@ -35,7 +35,8 @@ int64_t tempo_next_deal(const struct standing *calls,
 
 /*
  * A quick endpoint would otherwise wait for Postgres between one call and the
- * next. A deal comes when half are used, so over twice as many lets it grow.
+ * next. More are leased once half have been called, so taking three for each
+ * that succeeded lets the number grow.
  */
 int64_t tempo_spare(int64_t quick, const struct policy *policy)
 {

@@ -33,18 +33,6 @@ struct supervisor {
     atomic_bool reload;
 };
 
-static int64_t one(int64_t connections)
-{
-    (void) connections;
-    return 1;
-}
-
-static int64_t two(int64_t connections)
-{
-    (void) connections;
-    return 2;
-}
-
 static int64_t three_quarters(int64_t connections)
 {
     return connections * 3 / 4;
@@ -53,20 +41,21 @@ static int64_t three_quarters(int64_t connections)
 static const struct service {
     const char *job;
     void (*run)(struct worker *worker);
-    int64_t (*threads)(int64_t connections);
+    int64_t threads;
     bool early;
+    int64_t (*threads_for)(int64_t connections); /* if it depends on that */
 } services[] = {
-    { "store", reader_run, three_quarters, false },
-    { "retries", retries_run, two, false },
-    { "outbox", outbox_run, one, false },
-    { "places", places_run, one, false },
-    { "apply", functions_run, functions_threads, false },
-    { "endpoints", endpoints_run, one, false },
-    { "schedules", schedules_run, one, false },
-    { "reaper", reaper_run, one, true },
-    { "pruner", pruner_run, one, false },
-    { "heartbeat", heartbeat_run, one, true },
-    { "monitor", monitor_run, one, true },
+    { "store", reader_run, .threads_for = three_quarters },
+    { "retries", retries_run, .threads = 3 },
+    { "outbox", outbox_run, .threads = 1 },
+    { "places", places_run, .threads = 1 },
+    { "apply", functions_run, .threads_for = functions_threads },
+    { "endpoints", endpoints_run, .threads = 1 },
+    { "schedules", schedules_run, .threads = 1 },
+    { "reaper", reaper_run, .threads = 1, .early = true },
+    { "pruner", pruner_run, .threads = 1 },
+    { "heartbeat", heartbeat_run, .threads = 1, .early = true },
+    { "monitor", monitor_run, .threads = 1, .early = true },
 };
 
 static void *run_worker(void *argument)
@@ -83,7 +72,10 @@ static void hire(struct supervisor *self)
     struct drainer *drainer = &self->drainer;
 
     for (size_t i = 0; i < HW_COUNT(services); i++) {
-        int64_t threads = services[i].threads(drainer->config->connections);
+        int64_t threads =
+            services[i].threads > 0
+                ? services[i].threads
+                : services[i].threads_for(drainer->config->connections);
 
         for (int n = 0; n < threads; n++) {
             drainer->workers =

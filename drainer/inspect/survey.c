@@ -1,6 +1,5 @@
 #include "drainer/inspect/survey.h"
 
-#include "common/slots.h"
 #include "drainer/inspect/servers.h"
 #include "drainer/stream/catalog.h"
 #include "drainer/stream/script.h"
@@ -20,28 +19,6 @@ json_t *survey_new(void)
 void survey_failed(json_t *survey, const char *server, const struct error *err)
 {
     fact_set_error(json_object_get(survey, server), err);
-}
-
-struct request shard_request(const char *queue, const char *words)
-{
-    struct request request = { .slot = (int) hw_slot(hw_cstr(queue)) + 1 };
-
-    request_words(&request, words);
-    return request;
-}
-
-int64_t info_number(const redisReply *info, const char *name)
-{
-    struct hw_str rest = reply_str(info);
-    struct hw_str line;
-    int64_t number = 0;
-
-    while (hw_str_split(&rest, '\n', &line)) {
-        if (hw_str_skip(&line, name) && hw_str_skip(&line, ":")) {
-            hw_integer_parse(hw_str_trim(line), &number);
-        }
-    }
-    return number;
 }
 
 static void add_drainers(json_t *survey, const redisReply *reply)

@@ -35,10 +35,4 @@ static inline bool survey_has(const json_t *survey, const char *server)
     return fact_text(json_object_get(survey, server), "error") == NULL;
 }
 
-/* Sends a command without keys to the server that holds a queue. */
-struct request shard_request(const char *queue, const char *words);
-
-/* A number from that server's INFO. */
-int64_t info_number(const redisReply *info, const char *name);
-
 #endif

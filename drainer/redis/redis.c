@@ -325,3 +325,50 @@ redisReply *redis_call(struct redis *redis, struct request *request,
     redis_pipeline(redis, request, 1, &reply, err);
     return reply_unless_error(reply, err);
 }
+
+struct request shard_request(const char *queue, const char *words)
+{
+    struct request request = { .slot = (int) hw_slot(hw_cstr(queue)) + 1 };
+
+    request_words(&request, words);
+    return request;
+}
+
+int64_t info_number(const redisReply *info, const char *name)
+{
+    struct hw_str rest = reply_str(info);
+    struct hw_str line;
+    int64_t number = 0;
+
+    while (hw_str_split(&rest, '\n', &line)) {
+        if (hw_str_skip(&line, name) && hw_str_skip(&line, ":")) {
+            hw_integer_parse(hw_str_trim(line), &number);
+        }
+    }
+    return number;
+}
+
+int redis_await_replicas(struct redis *redis, const char *queue,
+                         struct error *err)
+{
+    uint64_t epoch = redis_epoch(redis);
+    struct request request = shard_request(queue, "INFO replication");
+    redisReply *reply = redis_call(redis, &request, err);
+    int64_t missing = info_number(reply, "connected_slaves");
+
+    if (missing == 0) {
+        return reply_done(reply);
+    }
+    freeReplyObject(reply);
+    request = shard_request(queue, "WAIT");
+    request.epoch = epoch; /* it covers only what this connection wrote */
+    request_int(&request, missing);
+    request_words(&request, "1000");
+    if ((reply = redis_call(redis, &request, err)) == NULL) {
+        return -1;
+    }
+    missing -= reply_int(reply);
+    freeReplyObject(reply);
+    return missing > 0 ? error_set(err, "a replica did not confirm a write")
+                       : 0;
+}

@@ -90,6 +90,16 @@ redisReply *redis_call(struct redis *redis, struct request *request,
 int redis_pipeline(struct redis *redis, struct request *requests, size_t count,
                    redisReply **replies, struct error *err);
 
+/* A command without a key, for the server that holds a queue. */
+struct request shard_request(const char *queue, const char *words);
+
+/* A number in a reply to INFO, or 0. */
+int64_t info_number(const redisReply *info, const char *name);
+
+/* Fails unless that server's replicas soon have all that we wrote to it. */
+int redis_await_replicas(struct redis *redis, const char *queue,
+                         struct error *err);
+
 /* Sets *err from an error reply. Returns -1. */
 int redis_error(const redisReply *reply, struct error *err);
 

@@ -47,6 +47,7 @@ static void read_events(struct batch *batch)
 
 static void advance(struct batch *batch, size_t count)
 {
+    batch->lane->took_over = false;
     batch->page->entries += count;
     batch->page->count -= count;
     batch->events += count;
@@ -64,7 +65,7 @@ static int await_turn(struct batch *batch, struct error *err)
     struct lane *lane = batch->lane;
     int64_t patience_ms = BATCH_MS + 2 * lane_timeout_ms(lane, 0);
     int64_t deadline = monotonic_ms() + BATCH_MS;
-    /* A batch that has waited before is in no hurry. */
+    /* After a long wait, the few ms that quick polling saves do not matter. */
     int64_t poll_ms = lane->blocker[0] ? 10 * TURN_POLL_MS : TURN_POLL_MS;
 
     for (;; worker_pause(batch->worker, poll_ms)) {
@@ -83,6 +84,7 @@ static int await_turn(struct batch *batch, struct error *err)
             return -1;
         }
         batch->stopped = reply->type != REDIS_REPLY_NIL;
+        lane->took_over |= hw_str_is(reply_str(reply), "again");
         if (!batch->stopped || hw_str_is(reply_str(reply), "again")) {
             lane->blocker[0] = '\0';
         } else if (!hw_str_is(reply_str(reply), lane->blocker)) {
@@ -103,6 +105,7 @@ static void stall(struct batch *batch, const struct error *why)
 
     batch->stopped = true;
     if (sqlstate_in(why, SQLSTATE_OUTBOX_CHANGED)) {
+        lane->rest_until = monotonic_ms() + 10 * TURN_POLL_MS;
         return;
     }
     if (sqlstate_in(why, SQLSTATE_RULES_DIFFER " " SQLSTATE_PAUSED)) {
@@ -158,7 +161,7 @@ static int acknowledge(struct batch *batch, size_t count, int64_t took_ms,
 {
     struct drainer *drainer = batch->worker->drainer;
     const struct entry *entries = batch->page->entries;
-    struct tally tally = { .batch_ms = took_ms };
+    struct tally tally = { .batch_ms = took_ms, .alone = entries->tries.alone };
     struct buffer ids = { 0 };
     struct request request;
     redisReply *woken;
@@ -216,7 +219,11 @@ static int move_to_stream(struct batch *batch, struct error *err)
     }
     last_ms = redis_call(lane->stream.redis, &request, err);
     lane->last_ms = reply_int(last_ms);
-    return reply_done(last_ms);
+
+    /* Postgres is about to delete the only other copy. */
+    return reply_done(last_ms) == 0
+               ? redis_await_replicas(lane->stream.redis, lane->name, err)
+               : -1;
 }
 
 /* Records the first entry's failure in Redis. */
@@ -254,8 +261,7 @@ static struct insertion insertion_of(const struct batch *batch)
                                .policy = batch->lane->policy,
                                .rules = &batch->lane->rules,
                                .arena = batch->arena,
-                               .retry = batch->page->entries->is_retry,
-                               .alone = batch->page->entries->tries.alone };
+                               .retry = batch->page->entries->is_retry };
 }
 
 /* The first event failed. Postgres hears first, so that none can pass it. */
@@ -304,9 +310,11 @@ static int try_some(struct batch *batch, struct error *err)
     struct lane *lane = batch->lane;
     size_t most = isolation_size(&lane->isolation, batch->page->count);
     struct insertion in = insertion_of(batch);
+    bool alone = batch->page->entries->tries.alone;
     size_t count = 0;
     size_t bytes = 0;
     struct error why;
+    int64_t took_ms;
     int64_t began;
     int rc;
 
@@ -314,7 +322,7 @@ static int try_some(struct batch *batch, struct error *err)
         bytes += batch->events[count++].body.len;
     }
     in.timeout_ms =
-        in.alone ? lane->policy->timeout_ms : lane_timeout_ms(lane, bytes);
+        alone ? lane->policy->timeout_ms : lane_timeout_ms(lane, bytes);
     if ((in.db = pool_take(drainer->pool, &why)) == NULL) {
         stall(batch, &why);
         return 0;
@@ -326,13 +334,14 @@ static int try_some(struct batch *batch, struct error *err)
     if (rc == 0) {
         lane->failures = 0;
         lane->slowed = false;
-        lane->last_ms = monotonic_ms() - began;
+        took_ms = monotonic_ms() - began;
+        lane->last_ms = alone ? lane->last_ms : took_ms;
         isolation_succeeded(&lane->isolation, count);
         drainer_announce(drainer);
         if (in.queued_jobs) {
             bell_ring(&drainer->outbox_work);
         }
-        return acknowledge(batch, count, lane->last_ms, err);
+        return acknowledge(batch, count, took_ms, err);
     }
     if (!in.blamed) {
         stall(batch, &why);
@@ -376,7 +385,9 @@ int batch_store(struct worker *worker, struct lane *lane, struct page *page,
     deadline = monotonic_ms() + BATCH_MS;
     while (rc == 0 && page->count > 0 && !batch.stopped) {
         rc = step(&batch, err);
-        batch.stopped |= monotonic_ms() > deadline;
+
+        /* Or the search for a bad event could change hands for ever. */
+        batch.stopped |= monotonic_ms() > deadline && !lane->took_over;
     }
     return rc;
 }

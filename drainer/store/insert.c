@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "drainer/base/failure.h"
+#include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/store/copy.h"
 
@@ -10,11 +12,15 @@ struct events {
     size_t count;
 };
 
-/* Queues the check of the rules, which takes the queue's lock. */
-static void lock_queue(const struct insertion *in)
+/* Queues the start of a transaction, and the check of the rules. */
+static void begin(const struct insertion *in, bool locks)
 {
-    db_send(in->db, "SELECT hookwell.begin_store($1, $2, $3)", "ssb", in->queue,
-            in->rules->text, in->exclusive || in->rules->key.count > 0);
+    db_begin(in->db, in->policy);
+    db_send(
+        in->db,
+        "SELECT hookwell.begin_store($1, $2, CASE WHEN $3 THEN $4::bool END)",
+        "ssbb", in->queue, in->rules->text, locks,
+        in->exclusive || in->rules->key.count > 0);
 }
 
 /* Queues their removal from the outbox. Returns whether they are from there. */
@@ -214,31 +220,9 @@ static void record_jobs(struct insertion *in, struct events fresh)
     }
 }
 
-/*
- * Retries are likely to fail or hang again, and have their places already. So
- * they lock their queue only once they are in. On a keyed queue, seq must still
- * follow the order of commits.
- */
-static void lock_queue_late(const struct insertion *in, struct events fresh)
-{
-    struct array ids = { 0 };
-
-    lock_queue(in);
-    if (in->rules->key.count > 0) {
-        for (size_t i = 0; i < fresh.count; i++) {
-            array_add(&ids, fresh.items[i]->id);
-        }
-        db_send(in->db, "SELECT hookwell.renumber($1, $2)", "sa", in->queue,
-                &ids);
-    }
-}
-
 /* Queues all that follows from the new rows. */
 static void finish(struct insertion *in, struct events fresh)
 {
-    if (in->retry) {
-        lock_queue_late(in, fresh);
-    }
     if (in->rules->version.count > 0) {
         advance_latest(in, fresh);
     }
@@ -248,21 +232,19 @@ static void finish(struct insertion *in, struct events fresh)
     record_jobs(in, fresh);
 }
 
+/* A dry run takes no lock on the queue, and is undone after the COPY. */
 static int transact(struct insertion *in, struct event *events, size_t count,
-                    struct error *err)
+                    bool dry_run, struct error *err)
 {
+    int64_t began = monotonic_ms();
     struct events sorted;
     struct events fresh;
 
-    db_begin(in->db, in->policy);
-    if (in->alone) {
+    in->blamed = false;
+    in->suspect = NULL;
+    begin(in, !dry_run);
+    if (dry_run) {
         db_limit(in->db, "lock_timeout", 0);
-    }
-    if (!in->retry || in->exclusive) {
-        lock_queue(in);
-    } else {
-        db_send(in->db, "SELECT hookwell.begin_store($1, $2, NULL)", "ss",
-                in->queue, in->rules->text);
     }
     /* So that the COPY fails for a bad row, rather than the commit. */
     db_send(in->db, "SET CONSTRAINTS ALL IMMEDIATE", "");
@@ -296,9 +278,15 @@ static int transact(struct insertion *in, struct event *events, size_t count,
         != 0) {
         return -1;
     }
+    if (dry_run) {
+        db_rollback(in->db);
+        in->timeout_ms = min_i64(
+            in->timeout_ms, SHARED_TIMEOUT_MS + 2 * (monotonic_ms() - began));
+        return 0;
+    }
     finish(in, fresh);
     if (db_done(db_commit(in->db, err)) != 0) {
-        in->blamed = !sqlstate_in(err, DB_UNREACHABLE " HW");
+        in->blamed = !sqlstate_in(err, DB_UNREACHABLE);
         return -1;
     }
     return 0;
@@ -316,15 +304,16 @@ static bool lost_race(const struct insertion *in, const struct error *err)
 int insert_events(struct insertion *in, struct event *events, size_t count,
                   struct error *err)
 {
-    int rc = transact(in, events, count, err);
-
-    if (rc != 0 && lost_race(in, err)) {
-        in->exclusive = true;
-        in->blamed = false;
-        in->suspect = NULL;
-        rc = transact(in, events, count, err);
+    /* A retry will likely fail or hang again, which must hold up no other. */
+    if ((!in->retry || transact(in, events, count, true, err) == 0)
+        && transact(in, events, count, false, err) == 0) {
+        return 0;
     }
-    return rc;
+    if (in->exclusive || !lost_race(in, err)) {
+        return -1;
+    }
+    in->exclusive = true;
+    return insert_events(in, events, count, err);
 }
 
 bool insert_needs_place(const struct store_rules *rules,
@@ -337,14 +326,13 @@ bool insert_needs_place(const struct store_rules *rules,
 bool insert_set_aside(struct insertion *in, const struct event *event,
                       bool dies)
 {
-    bool reserves = !in->retry && insert_needs_place(in->rules, event);
+    bool reserves = insert_needs_place(in->rules, event);
 
     in->queued_jobs = dies && event->sequel.data != NULL;
     if (event->position == 0 && !in->queued_jobs && !reserves) {
         return false;
     }
-    db_begin(in->db, in->policy);
-    lock_queue(in);
+    begin(in, !in->retry);
     take_outbox(in, event, 1);
     if (reserves) {
         db_send(in->db, "SELECT hookwell.reserve($1, $2, $3, $4)", "sttt",

@@ -15,7 +15,6 @@ struct insertion {
     struct arena *arena;
     int64_t timeout_ms; /* for writing the rows */
     bool retry;
-    bool alone;     /* one event, which may take its time */
     bool exclusive; /* keep other drainers out, as a keyed queue always does */
 
     bool queued_jobs; /* it may have put a catch in the outbox */

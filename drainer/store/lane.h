@@ -37,6 +37,7 @@ struct lane {
     bool slowed;     /* by a long run of doubtful failures */
     int64_t last_ms; /* how long the last success took, in any drainer */
     struct isolation isolation;
+    bool took_over; /* another's entries, and has finished none of them yet */
     char blocker[2 * ENTRY_ID_MAX]; /* what a keyed batch last waited for */
     int64_t blocked_at;
 };

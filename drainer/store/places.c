@@ -17,9 +17,20 @@ struct sync {
     struct stream stream;
     char queue[HW_QUEUE_NAME_MAX + 3];
     struct buffer after; /* the last id that was looked at */
-    bool indexed;        /* this queue, in this pass */
+    const PGresult *places;
+    bool indexed; /* for the page that starts after that id */
     bool in_letters;
 };
+
+static bool is_sought(const struct sync *sync, struct hw_str id)
+{
+    for (int i = 0; i < PQntuples(sync->places); i++) {
+        if (hw_str_equal(id, db_str(sync->places, i, ID))) {
+            return true;
+        }
+    }
+    return false;
+}
 
 static int index_page(void *owner, const struct page *page, struct arena *arena,
                       struct error *err)
@@ -36,7 +47,8 @@ static int index_page(void *owner, const struct page *page, struct arena *arena,
                    &(struct store_rules){ 0 }, arena, err);
         request_str(&request, event.id);
         request_str(&request, entry->id);
-        request_int(&request, entry->first_id.data != NULL);
+        request_int(&request,
+                    entry->first_id.data != NULL || is_sought(sync, event.id));
     }
     return reply_done(redis_call(sync->stream.redis, &request, err));
 }
@@ -106,7 +118,8 @@ static int compare(struct sync *sync, const PGresult *places,
         rc = reply_done(redis_call(sync->stream.redis, &forget, err));
     }
     request_free(&forget);
-    sync->indexed |= must_index;
+    sync->indexed = must_index;
+    sync->places = places;
     return rc == 0 && must_index ? index_queue(sync, err) : rc;
 }
 

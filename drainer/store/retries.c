@@ -1,9 +1,11 @@
 /*
  * Tries refused entries again when they are due. Threads of their own do so,
- * so that retries never hold up new entries. The first takes them in batches,
- * and the second takes those that must go alone, which may hang.
+ * so that retries never hold up new entries. The first takes them in batches.
+ * The other two take those that must go alone, which may hang, so they never
+ * work on the same queue.
  */
 
+#include "common/slots.h"
 #include "drainer/base/number.h"
 #include "drainer/store/batch.h"
 #include "drainer/store/store.h"
@@ -15,6 +17,9 @@ enum {
 };
 
 extern const char stream_due_lua[];
+
+/* For each of those two, the hash slot of its queue, plus one; or 0. */
+static atomic_uint busy_with[2];
 
 static int store_due(struct store *store, struct lane *lane,
                      const redisReply *reply, bool alone, struct error *err)
@@ -54,7 +59,7 @@ static int take_due(struct store *store, struct lane *lane, int64_t poll_ms,
                     struct error *err)
 {
     const struct policy *policy = lane->policy;
-    bool alone = store->worker->index == 1;
+    bool alone = store->worker->index > 0;
     struct request request;
     redisReply *reply;
     int64_t wait_ms;
@@ -83,6 +88,30 @@ static int take_due(struct store *store, struct lane *lane, int64_t poll_ms,
     return rc;
 }
 
+static int serve(struct store *store, struct lane *lane, int64_t poll_ms,
+                 struct error *err)
+{
+    struct drainer *drainer = store->worker->drainer;
+    unsigned slot = hw_slot(hw_cstr(lane->name)) + 1;
+    int me = store->worker->index - 1;
+    int rc = 0;
+
+    if (me >= 0) {
+        busy_with[me] = slot;
+    }
+    if (me >= 0 && busy_with[1 - me] == slot) {
+        lane->tend_at = monotonic_ms() + (int64_t) BATCH_MS * (me + 1);
+    } else {
+        drainer->retries_in_hand++;
+        rc = take_due(store, lane, poll_ms, err);
+        drainer->retries_in_hand--;
+    }
+    if (me >= 0) {
+        busy_with[me] = 0;
+    }
+    return rc;
+}
+
 static int run_round(struct store *store, struct error *err)
 {
     struct drainer *drainer = store->worker->drainer;
@@ -97,15 +126,10 @@ static int run_round(struct store *store, struct error *err)
     for (size_t i = 0; i < store->lanes.count && worker_runs(store->worker);
          i++) {
         struct lane *lane = store->lanes.items[i];
-        int rc = 0;
 
         if (lane_is_ready(lane, monotonic_ms())
-            && lane->tend_at <= monotonic_ms()) {
-            drainer->retries_in_hand++;
-            rc = take_due(store, lane, poll_ms, err);
-            drainer->retries_in_hand--;
-        }
-        if (rc != 0) {
+            && lane->tend_at <= monotonic_ms()
+            && serve(store, lane, poll_ms, err) != 0) {
             return -1;
         }
         if (lane->gate == GATE_OPEN) {

@@ -66,6 +66,7 @@ static void tended(struct lane *lane, const redisReply *reply, int64_t wait_ms)
     lane->born = number(reply, "born");
     lane->last_ms = number(reply, "last_ms");
     lane->empty = number(reply, "length") == 0;
+    lane->took_over |= number(reply, "mine") > 0 && !lane->holding;
     lane->holding = number(reply, "mine") > 0;
     lane->unread = unread > 0
                    && (number(reply, "unread_age_ms") >= policy->batch_wait_ms

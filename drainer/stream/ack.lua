@@ -1,15 +1,15 @@
 -- Acknowledges entries that Postgres has, and counts what became of them. The
 -- further arguments are events that may have kept places. Returns how many
 -- retries it made due.
-local stored, duplicates, conflicts, unversioned, lost, batch_ms, list =
-    unpack(ARGV, 1, 7)
+local stored, duplicates, conflicts, unversioned, lost, batch_ms, was_alone,
+      list = unpack(ARGV, 1, 8)
 
 local ids = {}
 for id in list:gmatch('%S+') do
     ids[#ids + 1] = id
 end
 finish(ids)
-for i = 8, #ARGV do
+for i = 9, #ARGV do
     redis.call('HDEL', places, ARGV[i])
 end
 
@@ -25,7 +25,11 @@ count('batch_ms', batch_ms)
 -- due; those that then succeed wake more.
 local woken = {}
 if tonumber(stored) > 0 then
-    redis.call('HSET', state, 'last_ms', batch_ms, 'doubts', 0)
+    -- One slow event says nothing of the table, but two in a row do.
+    local alone_ms = was_alone == '1' and batch_ms or 0
+    local last_ms = was_alone == '1' and math.min(batch_ms, figure('alone_ms'))
+    redis.call('HSET', state, 'last_ms', last_ms or batch_ms,
+               'alone_ms', alone_ms, 'doubts', 0)
     woken = redis.call('ZRANGE', failed, 1, 1, 'BYSCORE', 'LIMIT', 0, 1000)
     for _, id in ipairs(woken) do
         redis.call('ZADD', retry, 'XX', 'LT', now_ms(), id)

@@ -77,7 +77,7 @@ if attempt ~= '0' then
     count('refusals', 1)
 end
 if dies == '1' then
-    redis.call('HSET', history, id, notes) -- so that finish() looks for more
+    redis.call('HSET', history, id, notes) -- or forget() would skip it
     bury(notes)
 else
     park(notes)

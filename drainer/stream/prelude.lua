@@ -142,6 +142,9 @@ local function forget(ids)
         call_on(ids, 'ZREM', retry)
         call_on(ids, 'ZREM', failed)
         call_on(ids, 'ZREM', alone)
+        if figure('doubts') > 0 and redis.call('ZCOUNT', failed, 1, 1) == 0 then
+            redis.call('HDEL', state, 'doubts', 'error', 'down_since')
+        end
     end
 end
 

@@ -27,6 +27,7 @@ struct request stream_ack(const struct stream *stream, struct hw_str ids,
     request_int(&request, tally->unversioned);
     request_int(&request, tally->lost);
     request_int(&request, tally->batch_ms);
+    request_int(&request, tally->alone);
     request_str(&request, ids);
     return request;
 }

@@ -23,6 +23,7 @@ struct tally {
     int64_t unversioned; /* stored, with no readable version */
     int64_t lost;        /* deleted before they were stored */
     int64_t batch_ms;
+    bool alone; /* it was one event that had been set aside */
 };
 
 /* Starts ack.lua's request. `ids` are in order, each followed by a space. */

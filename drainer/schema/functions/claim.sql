@@ -129,7 +129,7 @@ DECLARE
                      ORDER BY due_at LIMIT retries_max) d
             ORDER BY due_at LIMIT retries_max) oldest
         WHERE id NOT IN (SELECT unnest(busy)));
-    -- The odd one goes to either.
+    -- Rounded at random, so that a single slot goes to each in turn.
     half   integer := floor(wanted / 2.0 + random());
     firsts tid[] := hookwell.lock_due(
         q, dest, 'first', wanted - least(half, cardinality(retries)), busy);
@@ -168,7 +168,7 @@ END $$;
 -- Claims a batch for apply, or one delivery that must run alone, by row locks
 -- that last as long as the transaction. Each key's deliveries come in order.
 CREATE OR REPLACE FUNCTION hookwell.claim(q text, wanted integer,
-                                          concurrency integer, alone boolean)
+    retries_max integer, concurrency integer, alone boolean)
 RETURNS tid[] LANGUAGE plpgsql AS $$
 DECLARE
     firsts tid[];
@@ -184,10 +184,10 @@ BEGIN
     END IF;
 
     -- What room is left goes to the deliveries behind the first of each key.
-    firsts := hookwell.pick(q, 'apply', wanted, wanted, '{}');
+    firsts := hookwell.pick(q, 'apply', wanted, retries_max, '{}');
     room := wanted - cardinality(firsts);
     RETURN firsts || ARRAY(
-        SELECT behind.address
+        SELECT locked.ctid
         FROM unnest(firsts) f,
         LATERAL (SELECT key, place FROM hookwell.deliveries
                  WHERE ctid = f AND key IS NOT NULL OFFSET 0) first,
@@ -198,6 +198,10 @@ BEGIN
                        FROM hookwell.deliveries d
                        WHERE d.queue = q AND d.destination = 'apply'
                          AND d.key = first.key AND d.place > first.place
-                       ORDER BY d.place LIMIT room FOR UPDATE) line) behind
-        WHERE behind.ready LIMIT room);
+                       ORDER BY d.place LIMIT room) line) behind,
+        -- Not a reserved one, which the store may need meanwhile.
+        LATERAL (SELECT ctid FROM hookwell.deliveries
+                 WHERE behind.ready AND ctid = address AND place IS NOT NULL
+                 FOR UPDATE) locked
+        LIMIT room);
 END $$;

@@ -124,10 +124,11 @@ BEGIN
         FROM hookwell.outbox o WHERE o.queue = q ORDER BY o.position LIMIT most
     LOOP
         -- A step whose id another event has would pass for a duplicate, and
-        -- so end its chain unseen.
+        -- so end its chain unseen. A copy of itself has the same received_at.
         WHILE job::jsonb ? 'root' AND EXISTS (
             SELECT FROM hookwell.events e
-            WHERE e.queue = q AND e.id = read_outbox.id) LOOP
+            WHERE e.queue = q AND e.id = read_outbox.id
+              AND hookwell.epoch_us(e.received_at) <> received_us) LOOP
             id := id || '+';
         END LOOP;
         RETURN NEXT;
@@ -146,12 +147,13 @@ DECLARE
 BEGIN
     WITH deleted AS (
         DELETE FROM hookwell.outbox
-        WHERE queue = q AND position = ANY (positions) RETURNING position, job)
+        WHERE queue = q AND position = ANY (positions)
+        RETURNING position, job, received_at)
     SELECT count(*) INTO taken FROM deleted
     WHERE NOT job ? 'root' OR NOT EXISTS (
         SELECT FROM hookwell.events
         WHERE queue = q AND id = ids[array_position(positions, position)]
-        OFFSET 0);
+          AND received_at <> deleted.received_at OFFSET 0);
     IF taken < cardinality(positions) THEN
         RAISE SQLSTATE 'HW003' USING MESSAGE = 'the outbox has changed';
     END IF;

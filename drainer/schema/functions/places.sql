@@ -26,18 +26,19 @@ DECLARE
 BEGIN
     PERFORM hookwell.lock_lines(q);
     FOR r IN
-        SELECT d.*, e.state AS entry,
+        SELECT d.*, e.id, e.state AS entry,
                e.state = 'dead' AND (
                    SELECT on_dead FROM hookwell.destinations
                    WHERE queue = q AND name = d.destination) = 'skip' AS skipped
         FROM unnest(ids, states) e (id, state),
-        LATERAL (SELECT ctid AS address, destination, key, place, reserved
+        LATERAL (SELECT destination, key, place, reserved
                  FROM hookwell.deliveries
                  WHERE queue = q AND id = e.id OFFSET 0) d
         WHERE d.reserved
     LOOP
         IF r.entry = 'gone' OR r.entry = 'stored' AND r.place IS NULL THEN
-            DELETE FROM hookwell.deliveries WHERE ctid = r.address;
+            DELETE FROM hookwell.deliveries
+            WHERE queue = q AND id = r.id AND destination = r.destination;
         ELSE
             UPDATE hookwell.deliveries
             SET reserved = r.entry <> 'stored', due_at = now(),
@@ -45,7 +46,7 @@ BEGIN
                 finished_at = CASE r.entry WHEN 'dead' THEN now() END,
                 place = CASE WHEN r.skipped THEN NULL ELSE place END,
                 held = held AND r.skipped IS NOT TRUE
-            WHERE ctid = r.address;
+            WHERE queue = q AND id = r.id AND destination = r.destination;
         END IF;
         PERFORM hookwell.promote(q, r.destination, ARRAY[r.key]);
     END LOOP;

@@ -52,7 +52,7 @@ DECLARE
 BEGIN
     PERFORM hookwell.lock_queue(q, exclusive);
     SELECT paused INTO is_paused FROM hookwell.queues WHERE name = q;
-    IF NOT FOUND THEN
+    IF NOT FOUND AND exclusive IS NOT NULL THEN
         INSERT INTO hookwell.queues VALUES (q) ON CONFLICT DO NOTHING;
     ELSIF is_paused THEN
         RAISE SQLSTATE 'HW002' USING MESSAGE = 'the queue is paused';
@@ -113,9 +113,12 @@ BEGIN
     WHERE value IS DISTINCT FROM (SELECT rules FROM hookwell.queues
                                   WHERE name = key);
 
-    -- A queue that the file leaves out may be another file's, so its key and
-    -- destinations stay. But a mere `keep` must end with its section.
+    -- A queue that the file leaves out may be another file's, so its rules
+    -- stay. But removing a section that only set `keep` must stop the pruning,
+    -- so that queue takes the defaults, unless they would delete more.
     UPDATE hookwell.queues SET rules = NULL
-    WHERE NOT named ? name AND NOT rules ?| '{key,destinations,schedules}';
+    WHERE NOT named ? name AND NOT rules ?| '{key,destinations,schedules}'
+      AND (NOT file -> 'defaults' ? 'keep_ms'
+           OR file -> 'defaults' -> 'keep_ms' >= rules -> 'keep_ms');
     RETURN true;
 END $$;

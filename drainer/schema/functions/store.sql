@@ -53,21 +53,3 @@ BEGIN
         WHERE (excluded.version, excluded.rank, excluded.arrival)
            >= (l.version, l.rank, l.arrival);
 END $$;
-
--- Numbers these new events again, in order, if later numbers have committed.
-CREATE OR REPLACE FUNCTION hookwell.renumber(q text, ids text[]) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    event text;
-BEGIN
-    IF cardinality(ids) < (
-        SELECT count(*) FROM (
-            SELECT FROM hookwell.events WHERE queue = q AND seq > 0 AND seq >= (
-                SELECT seq FROM hookwell.events WHERE queue = q AND id = ids[1])
-            LIMIT cardinality(ids) + 1) later) THEN
-        FOREACH event IN ARRAY ids LOOP
-            UPDATE hookwell.events SET seq = DEFAULT
-            WHERE queue = q AND id = event;
-        END LOOP;
-    END IF;
-END $$;
