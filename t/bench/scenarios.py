@@ -5,6 +5,7 @@ from typing import Any, Callable, NamedTuple
 from .accepting import (Figures, accept, ceiling, footprint, neighbour, scheme,
                         split)
 from .delivering import deliver, due_lag
+from .neighbours import beside
 from .storing import (APPLY, KEYED, bare_copy, drain, end_to_end, idle, latency,
                       soak, status)
 
@@ -71,6 +72,15 @@ FAMILIES = {"github": "HMAC of the body", "standard-webhooks": "HMAC, base64",
             "twilio": "HMAC of URL and form", "mailgun": "signed fields",
             "adyen": "signed items", "qstash": "JWT", "gitlab": "token",
             "discord": "Ed25519", "sendgrid": "ECDSA"}
+TROUBLES = {"locked": "a function blocked on a row",
+            "slow": "a slow function",
+            "raising": "a function that always raises",
+            "trigger": "a trigger that hangs",
+            "hanging": "an endpoint that hangs",
+            "unavailable": "503s, with a backlog of 20,000",
+            "dns": "a DNS lookup that hangs",
+            "fanout": "200 endpoints, 3,000 events",
+            "rejected": "90% bad events in its queue"}
 
 END_TO_END = trial(end_to_end)
 LUA_NODE = trial(end_to_end, "Lua + Node", peer="lua")
@@ -105,8 +115,14 @@ DEFAULT = [
         BULL_CALLS, ">= 2"),
     Row("deliver.storing", "  and storing the events too", "rate",
         trial(deliver), BULL_CALLS, ">= 2"),
+    Row("beside.several", "Longest wait beside stuck queues", "time",
+        trial(beside, troubles="locked slow raising trigger hanging "
+              "unavailable dns rejected"), None, "<= 2000"),
 ]
 ROWS = DEFAULT + [
+    *(Row(f"beside.{name}", f"  beside {title}", "time",
+          trial(beside, troubles=name), None, "<= 2000")
+      for name, title in TROUBLES.items()),
     Row("ceiling", "Accepting", "rate", trial(accept),
         trial(ceiling, "return 202")),
     *(row for name, (title, shape) in SHAPES.items() for row in (
