@@ -1,6 +1,6 @@
 #include "drainer/base/isolate.h"
 
-enum { SIZE_UNLIMITED = 10000 };
+enum { SIZE_UNLIMITED = 10000, SLOW_PARTS = 32 };
 
 size_t isolation_size(const struct isolation *it, size_t left)
 {
@@ -12,13 +12,14 @@ void isolation_succeeded(struct isolation *it, size_t tried)
     it->clean += tried;
     it->suspects -= tried < it->suspects ? tried : it->suspects;
     if (it->suspects > 0) {
-        it->size = (it->suspects + 1) / 2;
+        it->size = isolation_size(it, (it->suspects + 1) / 2);
     } else {
         it->size = it->size < SIZE_UNLIMITED ? 4 * it->size : 0;
     }
 }
 
-bool isolation_failed(struct isolation *it, size_t tried, size_t suspect)
+bool isolation_failed(struct isolation *it, size_t tried, size_t suspect,
+                      bool slow)
 {
     if (tried == 1) {
         /* Failures may be dense: sending all the rest each time is slow. */
@@ -31,7 +32,7 @@ bool isolation_failed(struct isolation *it, size_t tried, size_t suspect)
         it->size = suspect > 0 ? suspect : 1;
     } else {
         it->suspects = tried;
-        it->size = tried / 2;
+        it->size = slow ? (tried + SLOW_PARTS - 1) / SLOW_PARTS : tried / 2;
     }
     return false;
 }

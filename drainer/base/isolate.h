@@ -26,9 +26,11 @@ size_t isolation_size(const struct isolation *it, size_t left);
 void isolation_succeeded(struct isolation *it, size_t tried);
 
 /*
- * The suspect is the index of the likely cause. Returns true if the try was of
- * one item, which the caller then passes over.
+ * The suspect is the index of the likely cause. A slow failure, such as a
+ * timeout, is worth many successes to avoid. Returns true if the try was of one
+ * item, which the caller then passes over.
  */
-bool isolation_failed(struct isolation *it, size_t tried, size_t suspect);
+bool isolation_failed(struct isolation *it, size_t tried, size_t suspect,
+                      bool slow);
 
 #endif

@@ -112,7 +112,7 @@ static PGresult *call(struct batch *batch, size_t count, struct error *err)
 static void run_failed(struct batch *batch, struct isolation *isolation,
                        size_t count, size_t at, const struct error *why)
 {
-    if (isolation_failed(isolation, at == 0 ? 1 : count, at)) {
+    if (isolation_failed(isolation, at == 0 ? 1 : count, at, false)) {
         fail(batch, 0, why);
         *isolation = (struct isolation){ 0 };
     } else if (at < count && failure_interrupts(why->code)) {

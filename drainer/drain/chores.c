@@ -74,7 +74,8 @@ static int prune_some(struct pass *pass, const PGresult *rows, int first,
     if (sqlstate_in(err, DB_UNREACHABLE)) {
         return -1;
     }
-    if (!isolation_failed(&pass->isolation, count, NO_SUSPECT)) {
+    if (!isolation_failed(&pass->isolation, count, NO_SUSPECT,
+                          failure_interrupts(err->code))) {
         return 0;
     }
     if (pass->kept.message[0] == '\0' && !sqlstate_in(err, "40")) {

@@ -348,7 +348,8 @@ static int try_some(struct batch *batch, struct error *err)
     } else if (isolation_failed(&lane->isolation, count,
                                 in.suspect == NULL
                                     ? NO_SUSPECT
-                                    : (size_t) (in.suspect - batch->events))) {
+                                    : (size_t) (in.suspect - batch->events),
+                                failure_interrupts(why.code))) {
         return set_aside(batch, &why, err);
     }
     return 0;

@@ -10,10 +10,11 @@
 
 enum { COUNT = 1000 };
 
-enum hint { HINT_NONE, HINT_RIGHT, HINT_WRONG };
+enum hint { HINT_NONE, HINT_SLOW, HINT_RIGHT, HINT_WRONG };
 
 struct cost {
     size_t tries;
+    size_t failures;
     size_t sent;
 };
 
@@ -38,6 +39,7 @@ static struct cost isolate(const bool *bad, enum hint hint, unsigned *seed)
         size_t wrong = (size_t) rand_r(seed) % size;
 
         cost.tries++;
+        cost.failures += offender != NO_SUSPECT;
         cost.sent += size;
         if (offender == NO_SUSPECT) {
             next += size;
@@ -45,7 +47,8 @@ static struct cost isolate(const bool *bad, enum hint hint, unsigned *seed)
         } else if (isolation_failed(&it, size,
                                     hint == HINT_RIGHT   ? offender
                                     : hint == HINT_WRONG ? wrong
-                                                         : NO_SUSPECT)) {
+                                                         : NO_SUSPECT,
+                                    hint == HINT_SLOW)) {
             assert_true(bad[next++]);
         }
     }
@@ -64,6 +67,7 @@ static void one_offender_takes_few_tries(void **state)
         bad[i] = true;
         assert_in_range(isolate(bad, HINT_RIGHT, &seed).tries, 3, 9);
         assert_in_range(isolate(bad, HINT_NONE, &seed).tries, 3, 25);
+        assert_in_range(isolate(bad, HINT_SLOW, &seed).failures, 2, 3);
     }
 }
 
