@@ -60,7 +60,7 @@ def test_the_function_gets_the_usual_planner(hookwell, db, redis):
     assert states(db) == {"a": "done"}
 
 
-def test_a_slow_function_runs_on_all_but_one_of_its_threads(hookwell, db, redis):
+def test_a_slow_function_runs_on_all_its_threads_but_one(hookwell, db, redis):
     db.sql("CREATE TABLE gate ()")
     install_function(hookwell, db, "LOCK gate IN SHARE MODE;")
     redis.add_all("q", map(entry, range(200)))

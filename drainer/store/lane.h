@@ -18,28 +18,28 @@ enum { BATCH_BYTES_MAX = 4 * 1024 * 1024 };
 
 /* Times are monotonic. */
 struct lane {
-    char name[HW_QUEUE_NAME_MAX + 1];
     const struct policy *policy;
     struct stream stream;
-    enum { GATE_UNKNOWN, GATE_OPEN, GATE_PAUSED } gate;
     struct store_rules rules; /* valid while the gate is open */
     struct arena arena;       /* holds them */
-    bool listed;              /* in Redis's set of queues, or in the file */
+    struct isolation isolation;
     int64_t born; /* when its group was made, by Redis's clock; 0 if unknown */
-    bool empty;   /* when last tended */
-    bool unread;  /* more entries are known to wait */
-    bool holding; /* entries are pending for this consumer, and not in hand */
-    char cursor[ENTRY_ID_MAX]; /* XAUTOCLAIM's */
-    size_t entry_bytes;        /* a recent average */
+    size_t entry_bytes; /* a recent average */
+    int64_t last_ms;    /* how long the last success took, in any drainer */
     int64_t tend_at;
     int64_t rest_until;
-    int failures;    /* batches in a row that could not reach the table */
-    bool slowed;     /* by a long run of doubtful failures */
-    int64_t last_ms; /* how long the last success took, in any drainer */
-    struct isolation isolation;
+    int64_t blocked_at; /* since when the blocker has been the same */
+    enum { GATE_UNKNOWN, GATE_OPEN, GATE_PAUSED } gate;
+    int failures;   /* batches in a row that could not reach the table */
+    bool listed;    /* in Redis's set of queues, or in the file */
+    bool empty;     /* when last tended */
+    bool unread;    /* more entries are known to wait */
+    bool holding;   /* entries are pending for this consumer, and not in hand */
     bool took_over; /* another's entries, and has finished none of them yet */
+    bool slowed;    /* by a long run of doubtful failures */
+    char name[HW_QUEUE_NAME_MAX + 1];
+    char cursor[ENTRY_ID_MAX];      /* XAUTOCLAIM's */
     char blocker[2 * ENTRY_ID_MAX]; /* what a keyed batch last waited for */
-    int64_t blocked_at;
 };
 
 /* The lanes that a worker follows, sorted by name. */
