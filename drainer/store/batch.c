@@ -5,6 +5,7 @@
 #include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/store/insert.h"
+#include "drainer/store/recent.h"
 #include "drainer/stream/catalog.h"
 
 enum { TURN_POLL_MS = 2, QUIET_FAILURES = 3 };
@@ -19,8 +20,32 @@ struct batch {
     struct arena *arena;
     struct event *events;
     const struct error **flaws; /* why one can never be a row, or NULL */
+    size_t repeats; /* how many at the end go in a transaction of their own */
     bool stopped;
 };
+
+/*
+ * Moves last the entries that another thread may be storing too, so that losing
+ * that race undoes only them. It stores a fifth more if there are duplicates.
+ */
+static void defer_repeats(struct batch *batch)
+{
+    struct page *page = batch->page;
+    struct entry *repeats =
+        arena_alloc(batch->arena, page->count * sizeof(*repeats));
+
+    for (size_t i = 0; i < page->count; i++) {
+        struct entry entry = page->entries[i];
+
+        if (recent_note(batch->lane->name, entry.content.fields[HW_FIELD_ID])) {
+            repeats[batch->repeats++] = entry;
+        } else {
+            page->entries[i - batch->repeats] = entry;
+        }
+    }
+    memcpy(page->entries + page->count - batch->repeats, repeats,
+           batch->repeats * sizeof(*repeats));
+}
 
 static void read_events(struct batch *batch)
 {
@@ -308,7 +333,9 @@ static int try_some(struct batch *batch, struct error *err)
 {
     struct drainer *drainer = batch->worker->drainer;
     struct lane *lane = batch->lane;
-    size_t most = isolation_size(&lane->isolation, batch->page->count);
+    size_t left = batch->page->count;
+    size_t most = isolation_size(
+        &lane->isolation, left > batch->repeats ? left - batch->repeats : left);
     struct insertion in = insertion_of(batch);
     bool alone = batch->page->entries->tries.alone;
     size_t count = 0;
@@ -373,12 +400,15 @@ static int step(struct batch *batch, struct error *err)
 int batch_store(struct worker *worker, struct lane *lane, struct page *page,
                 struct arena *arena, struct error *err)
 {
-    struct batch batch = { worker, lane, page, arena, NULL, NULL, false };
+    struct batch batch = { worker, lane, page, .arena = arena };
     bool in_stream_order =
         !page->entries->is_retry && page->entries->position == 0;
     int64_t deadline;
     int rc = 0;
 
+    if (in_stream_order && lane->rules.key.count == 0) {
+        defer_repeats(&batch);
+    }
     read_events(&batch);
     if (in_stream_order && lane->rules.key.count > 0) {
         rc = await_turn(&batch, err);
