@@ -138,8 +138,11 @@ def test_rejected_events_beside_a_blocked_and_a_slow_function(
         f"[queue q{n}]\napply = handle\n" for n in range(2)))
     add_stuck(redis, 2, range(200))
     eventually(lambda: stuck_statements(db))
-    redis.add_all("healthy", [entry(f"bad-{n}", "bad") for n in range(300)])
-    while_stuck(db, healthy.delivers)
+    redis.add_all("healthy", [entry(n, "bad" if n % 10 else "t", k=n)
+                              for n in range(1000)])
+    applied = ("hookwell.deliveries WHERE queue = 'healthy' "
+               "AND destination = 'apply' AND state = 'done'")
+    while_stuck(db, lambda: eventually(lambda: db.count(applied), 100))
 
 
 def test_beside_slow_functions_with_backlogs(hookwell, db, redis, healthy):
