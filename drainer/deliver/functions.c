@@ -11,7 +11,7 @@ struct function {
     struct errand errand;
     bool ready[2];
     int running[2];
-    uint64_t turn[2]; /* when it last started a run, as a count */
+    int64_t used_ms[2]; /* of the threads' time */
     int64_t batch_size;
     bool backlog; /* its last batch left work */
     int failures; /* of whole transactions, in a row */
@@ -24,9 +24,9 @@ static struct {
     pthread_mutex_t lock;
     struct function **items;
     size_t count;
-    uint64_t turns;
+    int64_t used_ms[2]; /* by the function that was chosen last */
     uint64_t heard;
-    int64_t read_at;  /* when the agenda was last read */
+    int64_t read_at;  /* when the agenda may be read again, while busy */
     int64_t stale_at; /* when it may have more */
     struct arena arena;
 } all = { .lock = PTHREAD_MUTEX_INITIALIZER };
@@ -51,6 +51,7 @@ static struct function *function_of(const struct queue *queue)
 
 static void read_agenda(struct drainer *drainer)
 {
+    int64_t began = monotonic_ms();
     int64_t wait_ms = AGENDA_IDLE_MS;
     struct arena arena = { 0 };
     struct agenda agenda;
@@ -73,12 +74,13 @@ static void read_agenda(struct drainer *drainer)
         wait_ms =
             min_i64(wait_ms, soonest_ms > 0 ? soonest_ms : AGENDA_BUSY_MS);
     }
-    all.read_at = monotonic_ms();
-    all.stale_at = all.read_at + wait_ms;
+    all.stale_at = monotonic_ms() + wait_ms;
+    all.read_at =
+        monotonic_ms() + min_i64(4 * (monotonic_ms() - began), AGENDA_IDLE_MS);
     arena_free(&arena);
 }
 
-/* The function that has waited longest for such a run, or NULL. */
+/* The function that has had least time for such runs, or NULL. */
 static struct function *choose(const struct drainer *drainer, bool alone)
 {
     int64_t most = functions_threads(drainer->config->connections) - 1;
@@ -92,7 +94,8 @@ static struct function *choose(const struct drainer *drainer, bool alone)
         if (one->ready[alone] && one->rest_until <= now
             && one->running[false] + one->running[true] < most
             && (!alone || one->running[true] < most - 1)
-            && (chosen == NULL || one->turn[alone] < chosen->turn[alone])) {
+            && (chosen == NULL
+                || one->used_ms[alone] < chosen->used_ms[alone])) {
             chosen = one;
         }
     }
@@ -109,8 +112,7 @@ static struct function *start(struct drainer *drainer,
         all.stale_at = 0;
     }
     if (monotonic_ms() >= all.stale_at
-        && (monotonic_ms() >= all.read_at + AGENDA_BUSY_MS
-            || choose(drainer, false) == NULL)) {
+        && (monotonic_ms() >= all.read_at || choose(drainer, false) == NULL)) {
         read_agenda(drainer);
     }
     function = choose(drainer, true);
@@ -120,7 +122,10 @@ static struct function *start(struct drainer *drainer,
     }
     function->ready[alone] = !alone && function->backlog;
     function->running[alone]++;
-    function->turn[alone] = ++all.turns;
+
+    /* Time is shared fairly from now on: none is saved up while idle. */
+    all.used_ms[alone] = max_i64(all.used_ms[alone], function->used_ms[alone]);
+    function->used_ms[alone] = all.used_ms[alone];
     *application = (struct application){
         .errand = function->errand,
         .wanted = alone ? 1
@@ -140,6 +145,7 @@ static void end(struct function *function, const struct application *done,
     const struct backoff pause = { 20, 1000 };
 
     function->running[done->alone]--;
+    function->used_ms[done->alone] += monotonic_ms() - done->began + 1;
     function->failures = failed ? function->failures + 1 : 0;
     if (failed) {
         function->rest_until =
@@ -159,7 +165,7 @@ static void end(struct function *function, const struct application *done,
     }
     function->backlog =
         done->claimed == done->wanted || done->concluded < done->claimed;
-    function->ready[false] &= done->claimed > 0;
+    function->ready[false] = function->backlog && !failed;
     if (function->backlog) {
         function->batch_size = max_i64(2 * done->concluded, 1);
     }
