@@ -268,3 +268,10 @@ def test_drainers_may_have_files_for_different_queues(hookwell, redis, db):
             assert store(redis, db, f"{name}{number}", name).key == name
     eventually(lambda: sorted(effects(db)), ["a0", "a1", "b0", "b1"])
     assert rules_differ(hookwell) == []
+
+
+def test_another_queue_s_file_leaves_a_mere_keep_alone(hookwell):
+    hookwell.drain("[queue logs]\nkeep = 7d")
+    hookwell.drain("[queue other]\nkey = json:/k")
+    assert hookwell.run("rules", "--json", config="[queue logs]\nkeep = 7d"
+                        ).json()["differences"] == []

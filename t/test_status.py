@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import SECRET, eventually
+from harness import SECRET, Answer, eventually
 from harness.events import WEBHOOK_SECRET, entry, install_function
 
 APPLY = "[queue q]\napply = handle\nkey = json:/k\n"
@@ -221,3 +221,32 @@ def test_other_servers_and_a_pooler(stack, builds):
                           ("replay q/apply --all", "1 event to run again"),
                           ("dlq retry q --all", "Retried 1 event")]:
         assert said in hookwell.run(*command.split()).stdout
+
+
+def test_a_schedule_that_no_drainer_ticks(hookwell):
+    config = "[schedule report]\nqueue = q\ncron = 0 3 * * *"
+    hookwell.run("rules", "apply", config=config)
+    hookwell.start()
+    assert finding(hookwell, "not_served")["subject"] == "q/report"
+    hookwell.start(config=config)
+    eventually(lambda: "not_served" not in findings(hookwell))
+
+
+@pytest.mark.parametrize("code, down", [(503, True), (429, False)])
+def test_a_maintenance_page_is_down(stack, hookwell, redis, code, down):
+    receiver = stack.receiver(lambda call: Answer(code, {"Retry-After": "600"}))
+    redis.add("q", **entry(1))
+    hookwell.drain(f"[endpoint q/crm]\nurl = {receiver.url}\nsecret_file = "
+                   f"{stack.file('secret', WEBHOOK_SECRET)}")
+    assert ("destination_down" in findings(hookwell)) == down
+
+
+def test_an_entry_acknowledged_by_hand_is_no_longer_reported(hookwell, redis,
+                                                             db):
+    hookwell.run("migrate")
+    db.sql("ALTER TABLE hookwell.events ADD CHECK (false)")
+    refused = redis.add("q", **entry(1))
+    hookwell.start(config="backoff = 1h")
+    finding(hookwell, "poison")
+    redis.client.xack(redis.key("q"), "postgres", refused)
+    all_well(hookwell)

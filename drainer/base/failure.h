@@ -18,6 +18,8 @@ enum {
     SHARED_TIMEOUT_MS = 500,
     /* A batch starts no more work after this, so that others get a turn. */
     BATCH_MS = 250,
+    /* How often to ask for the right to try a queue that may hang again. */
+    SUSPECT_POLL_MS = 10,
 };
 
 enum site { IN_STORE = 1, IN_APPLY = 2, IN_CALL = 4 };

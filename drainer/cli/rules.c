@@ -106,7 +106,7 @@ static int show(struct servers *servers, bool as_json, struct error *err)
     const struct report_part parts[] = {
         { "rules", recorded_columns, "No rules are recorded." },
         { config->path != NULL ? "differences" : NULL, difference_columns,
-          "The file's rules are the recorded ones." },
+          "Each rule in the file is recorded." },
         { 0 },
     };
     json_t *recorded = rules_read(servers->db, &servers->policy, err);
@@ -120,6 +120,12 @@ static int show(struct servers *servers, bool as_json, struct error *err)
     }
     report = json_pack("{s[]s[]}", "rules", "differences");
     json_object_foreach (json_object_get(recorded, "queues"), name, rules) {
+        /* An empty section exempts its queue from the defaults. */
+        if (json_object_size(rules) == 0) {
+            json_array_append_new(json_object_get(report, "rules"),
+                                  json_pack("{ssssss}", "queue", name, "rule",
+                                            "keep", "recorded", "forever"));
+        }
         add_rows(json_object_get(report, "rules"), name, recorded, NULL,
                  &servers->arena);
     }

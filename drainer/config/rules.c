@@ -101,20 +101,19 @@ json_t *rules_of_queue(const json_t *rules, const char *queue)
     return own != NULL ? own : json_object_get(rules, "defaults");
 }
 
-json_t *rules_of_destination(const json_t *rules, const char *queue,
-                             const char *name)
+json_t *rules_of_part(const json_t *rules, const char *queue, const char *part,
+                      const char *name)
 {
-    return json_object_get(
-        json_object_get(rules_of_queue(rules, queue), "destinations"), name);
+    return json_object_get(json_object_get(rules_of_queue(rules, queue), part),
+                           name);
 }
 
 json_t *rules_of_schedule(const json_t *rules, const struct schedule *schedule)
 {
     char key[SCHEDULE_KEY_MAX];
 
-    return json_object_get(
-        json_object_get(rules_of_queue(rules, schedule->queue), "schedules"),
-        schedule_key(schedule, key));
+    return rules_of_part(rules, schedule->queue, "schedules",
+                         schedule_key(schedule, key));
 }
 
 struct strings rules_differing(const json_t *file, const json_t *recorded,

@@ -20,8 +20,8 @@ json_t *rules_of_file(const struct config *config);
 
 /* These borrow from `rules`, and return NULL for what it does not have. */
 json_t *rules_of_queue(const json_t *rules, const char *queue);
-json_t *rules_of_destination(const json_t *rules, const char *queue,
-                             const char *name);
+json_t *rules_of_part(const json_t *rules, const char *queue, const char *part,
+                      const char *name); /* "destinations" or "schedules" */
 json_t *rules_of_schedule(const json_t *rules, const struct schedule *schedule);
 
 /* The queues for which the file says something else; perhaps OTHER_QUEUES. */

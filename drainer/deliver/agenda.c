@@ -36,8 +36,8 @@ static bool is_described(const struct config *config, const PGresult *rows,
 {
     json_t *recorded = json_loads(PQgetvalue(rows, row, RULES), 0, NULL);
     bool same = json_equal(
-        recorded, rules_of_destination(config->rules, db_text(rows, row, QUEUE),
-                                       db_text(rows, row, NAME)));
+        recorded, rules_of_part(config->rules, db_text(rows, row, QUEUE),
+                                "destinations", db_text(rows, row, NAME)));
 
     json_decref(recorded);
     return same;

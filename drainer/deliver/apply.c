@@ -7,12 +7,18 @@
 #include "drainer/db/sqlstate.h"
 #include "drainer/deliver/delivery.h"
 
-/* Below Postgres's deadlock_timeout, so a batch gives way before a deadlock. */
-enum { SHARED_LOCK_WAIT_MS = 100 };
+/*
+ * The first is below Postgres's deadlock_timeout, so a batch gives way before a
+ * deadlock. The second is for when one event has just waited in vain, as many
+ * more may need the same row.
+ */
+enum { SHARED_LOCK_WAIT_MS = 100, SUSPECT_LOCK_WAIT_MS = 2 };
 
 struct batch {
     const struct destination *to;
     bool alone;
+    bool suspect;
+    bool interrupted;
     struct db *db;
     struct deliveries claimed; /* each key's in order */
     struct deliveries untried;
@@ -78,6 +84,7 @@ static void fail(struct batch *batch, size_t at, const struct error *why)
     struct delivery *failed = batch->untried.items[at];
 
     delivery_fail_sql(failed, batch->to, why, &batch->arena);
+    batch->interrupted |= failed->failure.kind == FAILURE_INTERRUPTED;
     while (failed->key.data != NULL && ++at < batch->untried.count) {
         if (hw_str_equal(batch->untried.items[at]->key, failed->key)) {
             batch->untried.items[at]->outcome = OUTCOME_RELEASED;
@@ -101,7 +108,9 @@ static PGresult *call(struct batch *batch, size_t count, struct error *err)
     db_send(batch->db, "SELECT * FROM hookwell.apply($1, $2, $3, $4, $5)",
             "ssaii", batch->to->queue->apply, batch->to->queue->name, &ids,
             min_i64(BATCH_MS, timeout_ms / 2),
-            (int64_t) (batch->alone ? 0 : SHARED_LOCK_WAIT_MS));
+            (int64_t) (batch->alone     ? 0
+                       : batch->suspect ? SUSPECT_LOCK_WAIT_MS
+                                        : SHARED_LOCK_WAIT_MS));
     return db_wait(batch->db, err);
 }
 
@@ -186,8 +195,8 @@ static void fail_afterwards(struct drainer *drainer, struct batch *batch,
 
 int apply_batch(struct drainer *drainer, struct application *application)
 {
-    struct batch batch = { &application->errand.to,
-                           .alone = application->alone };
+    struct batch batch = { &application->errand.to, .alone = application->alone,
+                           .suspect = application->suspect };
     struct error err;
     int rc = -1;
 
@@ -196,6 +205,7 @@ int apply_batch(struct drainer *drainer, struct application *application)
              || commit(drainer, &batch, &err);
         pool_give(drainer->pool, batch.db);
     }
+    application->interrupted = batch.interrupted;
     application->claimed = (int64_t) batch.claimed.count;
     for (size_t i = 0; rc == 0 && i < batch.claimed.count; i++) {
         enum outcome outcome = batch.claimed.items[i]->outcome;

@@ -10,8 +10,10 @@ struct application {
     int64_t began; /* monotonic */
     int64_t wanted;
     bool with_retries;
-    bool alone; /* take one that must run alone, with the whole timeout */
+    bool alone;   /* take one that must run alone, with the whole timeout */
+    bool suspect; /* the batch before was interrupted */
 
+    bool interrupted; /* an event was set aside, to run alone */
     int64_t claimed;
     int64_t concluded; /* of those; the rest are left for the next */
 };

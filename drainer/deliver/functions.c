@@ -13,6 +13,7 @@ struct function {
     int running[2];
     int64_t used_ms[2]; /* of the threads' time */
     int64_t batch_size;
+    bool suspect; /* its last batch was interrupted */
     bool backlog; /* its last batch left work */
     int failures; /* of whole transactions, in a row */
     int64_t rest_until;
@@ -102,6 +103,17 @@ static struct function *choose(const struct drainer *drainer, bool alone)
     return chosen;
 }
 
+static struct function *choose_shared(struct drainer *drainer)
+{
+    struct function *function;
+
+    while ((function = choose(drainer, false)) != NULL && function->suspect
+           && atomic_flag_test_and_set(&drainer->suspect)) {
+        function->rest_until = monotonic_ms() + SUSPECT_POLL_MS;
+    }
+    return function;
+}
+
 static struct function *start(struct drainer *drainer,
                               struct application *application)
 {
@@ -117,7 +129,7 @@ static struct function *start(struct drainer *drainer,
     }
     function = choose(drainer, true);
     alone = function != NULL && pool_reserve(drainer->pool, false);
-    if (!alone && (function = choose(drainer, false)) == NULL) {
+    if (!alone && (function = choose_shared(drainer)) == NULL) {
         return NULL;
     }
     function->ready[alone] = !alone && function->backlog;
@@ -134,6 +146,7 @@ static struct function *start(struct drainer *drainer,
         .began = monotonic_ms(),
         .with_retries = function->retries_at <= monotonic_ms(),
         .alone = alone,
+        .suspect = !alone && function->suspect,
     };
     return function;
 }
@@ -157,6 +170,13 @@ static void end(struct function *function, const struct application *done,
     if (done->alone) {
         return;
     }
+    if (done->claimed > 0) {
+        function->suspect = done->interrupted;
+    }
+    if (done->suspect && done->interrupted) {
+        function->rest_until = monotonic_ms() + 2 * (int64_t) SUSPECT_POLL_MS;
+    }
+
     /* First tries get as long as retries had, so slow ones take only half. */
     if (done->with_retries) {
         function->retries_at = 2 * monotonic_ms() - done->began;
@@ -193,6 +213,8 @@ void functions_run(struct worker *worker)
         rc = apply_batch(drainer, &application);
         if (application.alone) {
             pool_unreserve(drainer->pool);
+        } else if (application.suspect) {
+            atomic_flag_clear(&drainer->suspect);
         }
         pthread_mutex_lock(&all.lock);
         end(function, &application, rc != 0);

@@ -12,6 +12,10 @@ enum {
     FULL_NEXT_MS = 600000,
 };
 
+#define NOT_SERVED_FIX                                                         \
+    "start a drainer with the current file, or send one SIGHUP; hookwell "     \
+    "rules shows what is recorded"
+
 struct diagnosis {
     const json_t *survey;
     const json_t *rules; /* as recorded; NULL if they cannot be read */
@@ -274,8 +278,10 @@ static void judge_failures(struct findings *out, const json_t *queue)
             "Postgres refuses %s, which will be tried again",
             say_count(out, fact_int(queue, "retrying"), 0, "event", "events"));
         finding_error(out, fact_text(queue, "retry_error"));
-        finding_fix(out, "mend the constraint or trigger on hookwell.events, "
-                         "or let them become dead letters");
+        finding_fix(out,
+                    "mend the constraint or trigger on hookwell.events and run "
+                    "hookwell retry %s, or let them become dead letters",
+                    out->subject);
     }
     if (dead > 0) {
         finding(out, LEVEL_PROBLEM, "dead_letters",
@@ -363,22 +369,38 @@ static void judge_queue(struct diagnosis *it, const json_t *queue)
     }
 }
 
-/* Whether a drainer that runs describes the destination as it is recorded. */
-static bool is_served(const struct diagnosis *it, const json_t *to)
+/* Whether a drainer that runs has this destination or schedule as recorded. */
+static bool is_served(const struct diagnosis *it, const char *queue,
+                      const char *part, const char *name)
 {
-    const char *queue = fact_text(to, "queue");
-    const char *name = fact_text(to, "name");
     json_t *one;
 
     for (size_t i = 0; (one = fact_at(it->survey, "drainers", i)); i++) {
         if (fact_is(one, "alive")
-            && json_equal(rules_of_destination(it->rules, queue, name),
-                          rules_of_destination(json_object_get(one, "rules"),
-                                               queue, name))) {
+            && json_equal(rules_of_part(it->rules, queue, part, name),
+                          rules_of_part(json_object_get(one, "rules"), queue,
+                                        part, name))) {
             return true;
         }
     }
-    return false;
+    return it->alive == 0; /* which is a finding of its own */
+}
+
+static void judge_schedules(struct diagnosis *it, const char *queue)
+{
+    const char *name;
+    json_t *schedule;
+
+    json_object_foreach (
+        json_object_get(rules_of_queue(it->rules, queue), "schedules"), name,
+        schedule) {
+        if (!is_served(it, queue, "schedules", name)) {
+            it->out->subject = name;
+            finding(it->out, LEVEL_PROBLEM, "not_served",
+                    "is a schedule in no running drainer's file");
+            finding_fix(it->out, NOT_SERVED_FIX);
+        }
+    }
 }
 
 static void judge_delivering(struct diagnosis *it, const json_t *to)
@@ -400,11 +422,11 @@ static void judge_delivering(struct diagnosis *it, const json_t *to)
         finding(out, LEVEL_WARNING, "paused",
                 "delivering is paused, with %s waiting", waiting);
         finding_fix(out, "hookwell resume %s", out->subject);
-    } else if (it->alive > 0 && !is_served(it, to)) {
+    } else if (!is_served(it, fact_text(to, "queue"), "destinations",
+                          fact_text(to, "name"))) {
         finding(out, LEVEL_PROBLEM, "not_served",
                 "is in no running drainer's file, and has %s waiting", waiting);
-        finding_fix(out, "start a drainer with the current file, or send one "
-                         "SIGHUP; hookwell rules shows what is recorded");
+        finding_fix(out, NOT_SERVED_FIX);
     } else if (has(to, "down_ms") && count > 0) {
         finding(out, LEVEL_PROBLEM, "destination_down",
                 "down for %s, with %s waiting",
@@ -471,6 +493,7 @@ void diagnose(json_t *survey)
         .out = &findings,
         .cap = fact_int(json_object_get(survey, "postgres"), "count_max"),
     };
+    const char *name;
     json_t *one;
 
     judge_servers(&it);
@@ -479,6 +502,10 @@ void diagnose(json_t *survey)
     }
     for (size_t i = 0; (one = fact_at(survey, "destinations", i)); i++) {
         judge_destination(&it, one);
+    }
+    judge_schedules(&it, OTHER_QUEUES);
+    json_object_foreach (json_object_get(it.rules, "queues"), name, one) {
+        judge_schedules(&it, name);
     }
     json_object_set_new(survey, "findings", findings_finish(&findings));
 }

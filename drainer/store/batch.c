@@ -357,6 +357,7 @@ static int try_some(struct batch *batch, struct error *err)
     began = monotonic_ms();
     rc = insert_events(&in, batch->events, count, &why);
     pool_give(drainer->pool, in.db);
+    lane->suspect = rc != 0 && !alone && failure_interrupts(why.code);
 
     if (rc == 0) {
         lane->failures = 0;
@@ -382,6 +383,26 @@ static int try_some(struct batch *batch, struct error *err)
     return 0;
 }
 
+static int try_suspect(struct batch *batch, struct error *err)
+{
+    atomic_flag *suspect = &batch->worker->drainer->suspect;
+    int rc = 0;
+
+    if (!atomic_flag_test_and_set(suspect)) {
+        rc = try_some(batch, err);
+        atomic_flag_clear(suspect);
+    } else if (batch->lane->took_over && worker_runs(batch->worker)) {
+        worker_pause(batch->worker, SUSPECT_POLL_MS);
+    } else {
+        batch->stopped = true;
+    }
+    if (batch->lane->suspect) {
+        batch->lane->rest_until =
+            max_i64(batch->lane->rest_until, monotonic_ms() + SUSPECT_POLL_MS);
+    }
+    return rc;
+}
+
 static int step(struct batch *batch, struct error *err)
 {
     size_t deleted = 0;
@@ -393,8 +414,11 @@ static int step(struct batch *batch, struct error *err)
     if (deleted > 0) {
         return acknowledge(batch, deleted, 0, err);
     }
-    return batch->flaws[0] == NULL ? try_some(batch, err)
-                                   : set_aside(batch, batch->flaws[0], err);
+    if (batch->flaws[0] != NULL) {
+        return set_aside(batch, batch->flaws[0], err);
+    }
+    return batch->lane->suspect ? try_suspect(batch, err)
+                                : try_some(batch, err);
 }
 
 int batch_store(struct worker *worker, struct lane *lane, struct page *page,

@@ -36,6 +36,7 @@ struct lane {
     bool unread;    /* more entries are known to wait */
     bool holding;   /* entries are pending for this consumer, and not in hand */
     bool took_over; /* another's entries, and has finished none of them yet */
+    bool suspect;   /* its last try was interrupted */
     bool slowed;    /* by a long run of doubtful failures */
     char name[HW_QUEUE_NAME_MAX + 1];
     char cursor[ENTRY_ID_MAX];      /* XAUTOCLAIM's */

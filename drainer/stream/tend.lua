@@ -61,6 +61,15 @@ for _, id in ipairs(lost) do
 end
 count('lost', #lost)
 
+-- Some of those that wait to retry were acknowledged by hand.
+if redis.call('ZCARD', retry) > ours.pending then
+    for _, id in ipairs(redis.call('ZRANGE', retry, 0, 999)) do
+        if not owner(id) then
+            finish({ id })
+        end
+    end
+end
+
 -- Deleting a consumer would discard what it holds.
 local mine = 0
 for _, fields in ipairs(redis.call('XINFO', 'CONSUMERS', stream, GROUP)) do

@@ -114,11 +114,15 @@ BEGIN
                                   WHERE name = key);
 
     -- A queue that the file leaves out may be another file's, so its rules
-    -- stay. But removing a section that only set `keep` must stop the pruning,
-    -- so that queue takes the defaults, unless they would delete more.
+    -- stay. But removing a section that only set `keep` must stop the pruning.
+    -- So that queue takes the defaults, unless they would delete more, or it
+    -- has never shared a file with any of the queues that this one names.
     UPDATE hookwell.queues SET rules = NULL
     WHERE NOT named ? name AND NOT rules ?| '{key,destinations,schedules}'
       AND (NOT file -> 'defaults' ? 'keep_ms'
-           OR file -> 'defaults' -> 'keep_ms' >= rules -> 'keep_ms');
+           OR file -> 'defaults' -> 'keep_ms' >= rules -> 'keep_ms')
+      AND (named = '{}' OR EXISTS (
+          SELECT FROM hookwell.rule_sets earlier WHERE earlier.queues ? name
+          AND earlier.queues ?| ARRAY(SELECT jsonb_object_keys(named))));
     RETURN true;
 END $$;

@@ -102,6 +102,11 @@ BEGIN
             t.doubts := t.doubts + (r.kind = 'doubtful' AND NOT r.spent)::int;
             t.probe_at := CASE r.kind WHEN 'unreachable' THEN coalesce(
                 t.probe_at, clock_timestamp() + interval '100 ms') END;
+            -- An answer that counts, or a 429, shows that it is up.
+            t.down_since := CASE
+                WHEN t.doubts > 0
+                  OR NOT r.spent AND NOT r.note @> '{"status": 429}'
+                THEN coalesce(t.down_since, now()) END;
         END IF;
         CONTINUE WHEN r.state = 'cancelled';
         RETURN NEXT r.id;
@@ -111,8 +116,7 @@ BEGIN
     SET delivered = delivered + done, failed = t.failed,
         last_failure = t.last_failure, doubts = t.doubts, probe_at = t.probe_at,
         probes = CASE WHEN t.probe_at IS NULL THEN 0 ELSE probes END,
-        down_since = CASE WHEN t.probe_at IS NOT NULL OR t.doubts > 0
-                          THEN coalesce(t.down_since, now()) END
+        down_since = t.down_since
     WHERE queue = q AND name = dest;
 
     -- A success makes free failures due. Those that then succeed wake more.

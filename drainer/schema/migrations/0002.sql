@@ -56,8 +56,8 @@ INSERT INTO hookwell.rule_sets (defaults, queues)
 SELECT '{}', jsonb_object_agg(name, rules) FROM hookwell.queues
 WHERE rules IS NOT NULL HAVING count(*) > 0;
 
--- probe_at is set while a destination is unreachable. down_since is set while
--- it is that, or has doubts: free doubtful failures since its last success.
+-- probe_at is set while a destination is unreachable. doubts counts the free
+-- doubtful failures since its last success.
 ALTER TABLE hookwell.destinations
     DROP serial_until,
     DROP failing,
