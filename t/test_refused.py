@@ -48,11 +48,13 @@ def test_a_refused_step_waits_for_the_replicas(stack, hookwell, db, redis):
     replica = stack.replica(redis)
     install_function(hookwell, db)
     guard(db, "ASSERT NEW.type <> 'step';")
+    waits = redis.client.info("commandstats")["cmdstat_wait"]["calls"]
     replica.freeze()
     hookwell.start(config=KEYED)
     redis.add("q", **job_entry("a", {"then": [{"type": "step", "body": "1"}]}))
-    eventually(lambda: redis.length("q") > 1 and effects(db))
-    assert db.count("hookwell.outbox") == 1
+    eventually(lambda: redis.client.info("commandstats").get(
+        "cmdstat_wait", {"calls": 0})["calls"] > waits + 3)
+    assert db.count("hookwell.outbox") == 1 and redis.length("q") <= 1
     replica.thaw()
     eventually(lambda: db.count("hookwell.outbox"), 0)
 

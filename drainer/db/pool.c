@@ -17,6 +17,9 @@ struct pool {
     uint64_t served;
     size_t reservable;
     size_t reserving; /* threads that wait to */
+    bool suspect_running;
+    int64_t first_since; /* of the suspect that has waited longest */
+    int64_t first_until; /* when that one has given up, unless it asks again */
     size_t idle_count;
     struct db *idle[];
 };
@@ -149,6 +152,31 @@ void pool_unreserve(struct pool *pool)
     pthread_mutex_lock(&pool->lock);
     pool->reservable++;
     pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_begin_suspect(struct pool *pool, int64_t *since)
+{
+    int64_t now = monotonic_ms();
+    bool begins = false;
+
+    *since = *since != 0 ? *since : now;
+    pthread_mutex_lock(&pool->lock);
+    if (now > pool->first_until || *since <= pool->first_since) {
+        begins = !pool->suspect_running;
+        pool->suspect_running = true;
+        pool->first_since = *since;
+        pool->first_until = begins ? 0 : now + 100;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    *since = begins ? 0 : *since;
+    return begins;
+}
+
+void pool_end_suspect(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->suspect_running = false;
     pthread_mutex_unlock(&pool->lock);
 }
 

@@ -31,6 +31,14 @@ void pool_give(struct pool *pool, struct db *db);
 bool pool_reserve(struct pool *pool, bool wait);
 void pool_unreserve(struct pool *pool);
 
+/*
+ * A queue whose last shared try was interrupted will likely keep its connection
+ * as long again, so such tries go one at a time, in order of asking. This does
+ * not wait: ask again within 100 ms. *since is the caller's, and starts at 0.
+ */
+bool pool_begin_suspect(struct pool *pool, int64_t *since);
+void pool_end_suspect(struct pool *pool);
+
 /* db_query(), on any connection. */
 PGresult *pool_query(struct pool *pool, const struct policy *policy,
                      struct error *err, const char *sql, const char *types,

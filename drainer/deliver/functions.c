@@ -17,6 +17,7 @@ struct function {
     bool backlog; /* its last batch left work */
     int failures; /* of whole transactions, in a row */
     int64_t rest_until;
+    int64_t asked_at;   /* for pool_begin_suspect() */
     int64_t retries_at; /* until then, its batches are of first tries only */
 };
 
@@ -108,7 +109,7 @@ static struct function *choose_shared(struct drainer *drainer)
     struct function *function;
 
     while ((function = choose(drainer, false)) != NULL && function->suspect
-           && atomic_flag_test_and_set(&drainer->suspect)) {
+           && !pool_begin_suspect(drainer->pool, &function->asked_at)) {
         function->rest_until = monotonic_ms() + SUSPECT_POLL_MS;
     }
     return function;
@@ -173,9 +174,6 @@ static void end(struct function *function, const struct application *done,
     if (done->claimed > 0) {
         function->suspect = done->interrupted;
     }
-    if (done->suspect && done->interrupted) {
-        function->rest_until = monotonic_ms() + 2 * (int64_t) SUSPECT_POLL_MS;
-    }
 
     /* First tries get as long as retries had, so slow ones take only half. */
     if (done->with_retries) {
@@ -214,7 +212,7 @@ void functions_run(struct worker *worker)
         if (application.alone) {
             pool_unreserve(drainer->pool);
         } else if (application.suspect) {
-            atomic_flag_clear(&drainer->suspect);
+            pool_end_suspect(drainer->pool);
         }
         pthread_mutex_lock(&all.lock);
         end(function, &application, rc != 0);

@@ -22,11 +22,6 @@ struct drainer {
     struct bell outbox_work;
     struct bell stop;
     atomic_bool stopping;
-    /*
-     * A queue whose last shared try was interrupted will likely keep its
-     * connection as long again. Only the holder of this may make such a try.
-     */
-    atomic_flag suspect;
     atomic_bool ticked;         /* whether the schedules have been looked at */
     atomic_int retries_in_hand; /* of the store, which Redis shows as not due */
 

@@ -302,6 +302,12 @@ static int set_aside(struct batch *batch, const struct error *why,
     struct error trouble;
     int rc = 0;
 
+    /* Or each try would leave a copy in the stream, while a replica lags. */
+    if (in_outbox
+        && redis_await_replicas(batch->lane->stream.redis, in.queue, err)
+               != 0) {
+        return -1;
+    }
     if ((in.db = pool_take(drainer->pool, &trouble)) == NULL) {
         stall(batch, &trouble);
         return 0;
@@ -350,6 +356,9 @@ static int try_some(struct batch *batch, struct error *err)
     }
     in.timeout_ms =
         alone ? lane->policy->timeout_ms : lane_timeout_ms(lane, bytes);
+    /* It grows, so that an event whose time varies does not die of that. */
+    in.slack_ms = lane_timeout_ms(lane, bytes)
+                  << min_i64(batch->page->entries->tries.spent, 16);
     if ((in.db = pool_take(drainer->pool, &why)) == NULL) {
         stall(batch, &why);
         return 0;
@@ -357,7 +366,8 @@ static int try_some(struct batch *batch, struct error *err)
     began = monotonic_ms();
     rc = insert_events(&in, batch->events, count, &why);
     pool_give(drainer->pool, in.db);
-    lane->suspect = rc != 0 && !alone && failure_interrupts(why.code);
+    lane->suspect =
+        rc != 0 && in.blamed && !alone && failure_interrupts(why.code);
 
     if (rc == 0) {
         lane->failures = 0;
@@ -385,20 +395,18 @@ static int try_some(struct batch *batch, struct error *err)
 
 static int try_suspect(struct batch *batch, struct error *err)
 {
-    atomic_flag *suspect = &batch->worker->drainer->suspect;
+    struct pool *pool = batch->worker->drainer->pool;
+    struct lane *lane = batch->lane;
     int rc = 0;
 
-    if (!atomic_flag_test_and_set(suspect)) {
+    if (pool_begin_suspect(pool, &lane->asked_at)) {
         rc = try_some(batch, err);
-        atomic_flag_clear(suspect);
-    } else if (batch->lane->took_over && worker_runs(batch->worker)) {
+        pool_end_suspect(pool);
+    } else if (lane->took_over && worker_runs(batch->worker)) {
         worker_pause(batch->worker, SUSPECT_POLL_MS);
     } else {
+        lane->rest_until = monotonic_ms() + SUSPECT_POLL_MS;
         batch->stopped = true;
-    }
-    if (batch->lane->suspect) {
-        batch->lane->rest_until =
-            max_i64(batch->lane->rest_until, monotonic_ms() + SUSPECT_POLL_MS);
     }
     return rc;
 }

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "drainer/base/failure.h"
 #include "drainer/base/number.h"
 #include "drainer/db/sqlstate.h"
 #include "drainer/store/copy.h"
@@ -280,8 +279,8 @@ static int transact(struct insertion *in, struct event *events, size_t count,
     }
     if (dry_run) {
         db_rollback(in->db);
-        in->timeout_ms = min_i64(
-            in->timeout_ms, SHARED_TIMEOUT_MS + 2 * (monotonic_ms() - began));
+        in->timeout_ms = min_i64(in->timeout_ms,
+                                 in->slack_ms + 2 * (monotonic_ms() - began));
         return 0;
     }
     finish(in, fresh);

@@ -14,6 +14,7 @@ struct insertion {
     const struct store_rules *rules;
     struct arena *arena;
     int64_t timeout_ms; /* for writing the rows */
+    int64_t slack_ms;   /* for a retry, beyond twice what its dry run took */
     bool retry;
     bool exclusive; /* keep other drainers out, as a keyed queue always does */
 

@@ -28,6 +28,7 @@ struct lane {
     int64_t last_ms;    /* how long the last success took, in any drainer */
     int64_t tend_at;
     int64_t rest_until;
+    int64_t asked_at;   /* for pool_begin_suspect() */
     int64_t blocked_at; /* since when the blocker has been the same */
     enum { GATE_UNKNOWN, GATE_OPEN, GATE_PAUSED } gate;
     int failures;   /* batches in a row that could not reach the table */

@@ -91,7 +91,7 @@ static int compare(struct sync *sync, const PGresult *places,
             || (hw_str_is(state, "unknown") && db_int(places, i, IS_NEW))) {
             state = db_str(places, i, STATE);
         } else if (hw_str_is(state, "unknown") && !sync->indexed) {
-            must_index = true;
+            must_index = i == 0; /* so that the same page is read again */
             break;
         } else if (hw_str_is(state, "unknown")) {
             state = hw_cstr("gone");

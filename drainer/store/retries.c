@@ -42,7 +42,9 @@ static int store_due(struct store *store, struct lane *lane,
         if (alone) {
             pool_reserve(drainer->pool, true);
         }
-        rc = batch_store(store->worker, lane, &page, &arena, err);
+        if (worker_runs(store->worker)) {
+            rc = batch_store(store->worker, lane, &page, &arena, err);
+        }
         if (alone) {
             pool_unreserve(drainer->pool);
         }

@@ -124,11 +124,12 @@ BEGIN
         FROM hookwell.outbox o WHERE o.queue = q ORDER BY o.position LIMIT most
     LOOP
         -- A step whose id another event has would pass for a duplicate, and
-        -- so end its chain unseen. A copy of itself has the same received_at.
+        -- so end its chain unseen. A copy of itself is no such event.
         WHILE job::jsonb ? 'root' AND EXISTS (
             SELECT FROM hookwell.events e
             WHERE e.queue = q AND e.id = read_outbox.id
-              AND hookwell.epoch_us(e.received_at) <> received_us) LOOP
+              AND (hookwell.epoch_us(e.received_at), e.body)
+                  <> (received_us, read_outbox.body)) LOOP
             id := id || '+';
         END LOOP;
         RETURN NEXT;
@@ -148,12 +149,13 @@ BEGIN
     WITH deleted AS (
         DELETE FROM hookwell.outbox
         WHERE queue = q AND position = ANY (positions)
-        RETURNING position, job, received_at)
+        RETURNING position, job, received_at, body)
     SELECT count(*) INTO taken FROM deleted
     WHERE NOT job ? 'root' OR NOT EXISTS (
         SELECT FROM hookwell.events
         WHERE queue = q AND id = ids[array_position(positions, position)]
-          AND received_at <> deleted.received_at OFFSET 0);
+          AND (received_at, body) <> (deleted.received_at, deleted.body)
+        OFFSET 0);
     IF taken < cardinality(positions) THEN
         RAISE SQLSTATE 'HW003' USING MESSAGE = 'the outbox has changed';
     END IF;

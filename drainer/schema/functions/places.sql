@@ -5,9 +5,13 @@ CREATE OR REPLACE FUNCTION hookwell.reserve(q text, event text, type text,
                                             key text)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    IF EXISTS (SELECT FROM hookwell.deliveries WHERE queue = q AND id = event)
+    THEN
+        RETURN;
+    END IF;
+    PERFORM hookwell.lock_lines(q); -- a copy of it may be being stored
     IF NOT EXISTS (SELECT FROM hookwell.events WHERE queue = q AND id = event)
-       AND NOT EXISTS (SELECT FROM hookwell.deliveries
-                       WHERE queue = q AND id = event) THEN
+    THEN
         PERFORM hookwell.route(q, ARRAY[event], ARRAY[type], ARRAY[key], '{}');
         UPDATE hookwell.deliveries
         SET reserved = true, due_at = clock_timestamp()
