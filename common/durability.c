@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "common/text.h"
+
 const struct hw_str hw_durability_query[HW_DURABILITY_QUERY_WORDS] = {
     HW_LITERAL("CONFIG"),
     HW_LITERAL("GET"),
@@ -19,8 +21,7 @@ static const struct {
     [HW_APPENDONLY] = { "yes", "keeps no append-only file" },
     [HW_APPENDFSYNC] = { "always", "replies before it has synced to disk" },
     [HW_FSYNC_ON_REWRITE] = { "no", "stops syncing during rewrites" },
-    [HW_EVICTION] = { "noeviction",
-                      "evicts whole streams when full (allkeys-*)" },
+    [HW_EVICTION] = { "noeviction", "may evict whole streams when full" },
 };
 
 static struct hw_str name_of(int setting)
@@ -28,13 +29,16 @@ static struct hw_str name_of(int setting)
     return hw_durability_query[2 + setting];
 }
 
+/* Redis's volatile-* policies spare keys without a TTL, and ours have none. */
+static const char safe_policies[] =
+    "noeviction volatile-lru volatile-lfu volatile-random "
+    "volatile-ttl";
+
 static void note(struct hw_durability *facts, int setting, struct hw_str value)
 {
     facts->known[setting] = true;
-
-    /* volatile-* spares keys without a TTL, and ours have none. */
     facts->wrong[setting] = setting == HW_EVICTION
-                                ? hw_str_skip(&value, "allkeys-")
+                                ? hw_word_index(safe_policies, ' ', value) < 0
                                 : !hw_str_is(value, rules[setting].wanted);
 }
 

@@ -255,6 +255,24 @@ def test_behind_a_transaction_pooler(stack, db, redis):
     assert applies_in_order(stack.hookwell(redis, pooler), db, redis)
 
 
+def test_array_nulls_may_be_off(hookwell, db, redis):
+    install_function(hookwell, db)
+    db.sql(f"ALTER DATABASE {db.name} SET array_nulls = off")
+    redis.add_all("q", [entry("a"), entry("b", k=1)])
+    hookwell.drain("[queue q]\napply = handle\nkey = json:/k")
+    assert dict(db.sql("SELECT id, key FROM hookwell.deliveries "
+                       "WHERE state = 'done'")) == {"a": None, "b": "1"}
+
+
+def test_every_table_may_be_published(hookwell, db):
+    hookwell.run("migrate")
+    db.admin("CREATE PUBLICATION everything FOR ALL TABLES")
+    tables = db.column("SELECT tablename FROM pg_publication_tables")
+    assert "alerts" in tables
+    for table in tables:
+        db.sql(f"DELETE FROM hookwell.{table} WHERE false")
+
+
 def test_a_role_without_ddl_rights(stack, hookwell, db, redis):
     role = db.server.role()
     limited = stack.hookwell(redis, db.url_for(user=role))
@@ -288,8 +306,10 @@ def test_commits_are_synchronous_whatever_the_default(hookwell, db, redis):
     assert db.value("SELECT mode FROM hookwell.events") == "on"
 
 
-def test_a_commit_that_the_standby_missed_is_not_acknowledged(stack, redis):
-    db = stack.postgres().database()
+@pytest.mark.parametrize("level", ["notice", "error"])
+def test_a_commit_that_the_standby_missed_is_not_acknowledged(stack, redis,
+                                                              level):
+    db = stack.postgres(client_min_messages=level).database()
     drainer = stack.hookwell(redis, db).start()
     redis.add_all("q", [entry("a")])
     eventually(lambda: redis.counter("q", "stored"), 1)

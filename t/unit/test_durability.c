@@ -36,6 +36,8 @@ static void test_verdicts(void **state)
         { configured("no", "always", "no", "noeviction"), HW_UNSAFE, HW_SAFE },
         { configured("yes", "no", "no", "noeviction"), HW_UNSAFE, HW_SAFE },
         { configured("yes", "always", "yes", NULL), HW_UNSAFE, HW_SAFE },
+        { configured(NULL, NULL, NULL, "optimistic-volatile"), HW_UNSAFE,
+          HW_UNSAFE },
         { configured(NULL, NULL, NULL, "allkeys-lfu"), HW_UNSAFE, HW_UNSAFE },
         { configured("yes", NULL, "no", "noeviction"), HW_SAFETY_UNKNOWN,
           HW_SAFE },
@@ -81,7 +83,7 @@ static void test_advice(void **state)
         hw_durability_fix(&facts, false, text),
         "CONFIG SET maxmemory-policy noeviction; CONFIG REWRITE");
     assert_string_equal(hw_durability_problem(&facts, false, text),
-                        "it evicts whole streams when full (allkeys-*)");
+                        "it may evict whole streams when full");
 }
 
 int main(void)

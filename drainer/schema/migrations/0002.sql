@@ -113,6 +113,9 @@ CREATE TABLE hookwell.outbox (
     PRIMARY KEY (queue, position)
 ) WITH (autovacuum_vacuum_scale_factor = 0);
 
+-- It has no key, so a publication of all tables would forbid updating it.
+ALTER TABLE hookwell.alerts REPLICA IDENTITY FULL;
+
 -- See struct record in drainer/recover/record.h.
 CREATE TYPE hookwell.record AS (
     destination text,
