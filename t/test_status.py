@@ -250,3 +250,19 @@ def test_an_entry_acknowledged_by_hand_is_no_longer_reported(hookwell, redis,
     finding(hookwell, "poison")
     redis.client.xack(redis.key("q"), "postgres", refused)
     all_well(hookwell)
+
+
+@pytest.mark.parametrize("name", ["apply", "crm"])
+def test_a_missing_right_on_our_own_table(stack, hookwell, redis, db, name):
+    install_function(hookwell, db)
+    config = "[queue q]\napply = handle" if name == "apply" else (
+        f"[endpoint q/crm]\nurl = {stack.receiver().url}\n"
+        f"secret_file = {stack.file('secret', WEBHOOK_SECRET)}")
+    hookwell.drain(config)
+    db.sql("REVOKE UPDATE ON hookwell.deliveries FROM CURRENT_USER")
+    redis.add("q", **entry(1))
+    assert f"q/{name} is down" in hookwell.drain(config, check=False).stderr
+    hookwell.start(config=config)
+    assert "permission denied" in finding(hookwell, "destination_down")["error"]
+    db.sql("GRANT UPDATE ON hookwell.deliveries TO CURRENT_USER")
+    all_well(hookwell)

@@ -214,10 +214,7 @@ int apply_batch(struct drainer *drainer, struct application *application)
             outcome != OUTCOME_NONE && outcome != OUTCOME_RELEASED;
     }
     if (rc != 0) {
-        pool_report(drainer->pool,
-                    &(struct subject){ .queue = batch.to->queue->name,
-                                       .destination = batch.to->name },
-                    "a batch failed", &err);
+        deliveries_stall(drainer, batch.to, "a batch failed", &err);
         /* A timeout here is of our own statements: apply.sql catches the
          * call's.
          */

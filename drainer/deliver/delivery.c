@@ -157,3 +157,21 @@ void deliveries_report(struct drainer *drainer, const struct destination *to,
         bell_ring(&drainer->outbox_work);
     }
 }
+
+void deliveries_stall(struct drainer *drainer, const struct destination *to,
+                      const char *what, const struct error *why)
+{
+    struct subject subject = { to->queue->name, to->name, { 0 } };
+    struct error ignored;
+
+    pool_report(drainer->pool, &subject, what, why);
+    if (!sqlstate_in(why, TRANSIENT_SQLSTATES " " SQLSTATE_TIMEOUT)) {
+        PQclear(
+            pool_query(drainer->pool, to->policy, &ignored,
+                       "UPDATE hookwell.destinations"
+                       " SET down_since = coalesce(down_since, now()),"
+                       " last_failure = jsonb_build_object('error', $3::text)"
+                       " WHERE queue = $1 AND name = $2",
+                       "sss", to->queue->name, to->name, why->message));
+    }
+}

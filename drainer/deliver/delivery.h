@@ -58,4 +58,8 @@ int deliveries_settle(struct db *db, const struct destination *to,
 void deliveries_report(struct drainer *drainer, const struct destination *to,
                        struct deliveries all);
 
+/* A whole transaction failed. Logs that; `status` shows it, if it may last. */
+void deliveries_stall(struct drainer *drainer, const struct destination *to,
+                      const char *what, const struct error *why);
+
 #endif

@@ -214,10 +214,8 @@ static bool deal(struct clerk *clerk, struct account *account)
         account->ready_at = INT64_MAX;
         hand_over(clerk, account, leased);
     } else {
-        pool_report(clerk->drainer->pool,
-                    &(struct subject){ .queue = account->to.queue->name,
-                                       .destination = account->to.name },
-                    "cannot record calls", &err);
+        deliveries_stall(clerk->drainer, &account->to, "cannot record calls",
+                         &err);
         share->rest_until =
             monotonic_ms() + backoff_ms(pause, ++share->failures);
     }
