@@ -210,6 +210,14 @@ class Cluster(Streams):
         replica = next(
             node for node in self.nodes if node.alive
             and node.client.info("replication").get("master_port") == port)
-        _cluster(replica, "FAILOVER")
+
+        def promoted() -> bool:
+            _cluster(replica, "FAILOVER")
+            return eventually(lambda: _role(replica) == "master", timeout=6)
+
+        # Redis gives a request up after five seconds, and may have dropped it.
+        eventually(lambda: _role(replica) == "master" or promoted(),
+                   ignore=(AssertionError, redis.ResponseError),
+                   what="the promotion")
         eventually(lambda: self.owner(queue) is replica, what="the failover")
         return replica
